@@ -1,0 +1,21 @@
+"""Speech to talking-head video."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from talking.errors import TalkingError
+from talking.result import Result
+
+if TYPE_CHECKING:
+    from talking.avatar.render import render_avatar
+
+__all__ = ["Result", "TalkingError", "render_avatar"]
+
+_LAZY = {"render_avatar": "talking.avatar.render"}
+
+
+def __getattr__(name: str) -> Any:
+    # Importing torch takes seconds, which `talking --help` should not pay.
+    if name in _LAZY:
+        return getattr(import_module(_LAZY[name]), name)
+    raise AttributeError(f"module 'talking' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""Tracking, matte, head pose, expression and the face rig."""

@@ -1,0 +1,1 @@
+"""Videos to tracked, cropped, synchronised clips, for every trainer."""

@@ -1,0 +1,1 @@
+"""Audio, images and video, in and out."""

@@ -1,0 +1,82 @@
+"""Pictures as a viewer shows them."""
+
+import io
+import warnings
+
+import cv2
+import numpy as np
+from PIL import Image, ImageCms, ImageOps
+from pillow_heif import register_heif_opener
+
+from talking.errors import TalkingError
+from talking.files import PathLike, input_file
+
+register_heif_opener()
+
+FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "GIF")
+MAX_PIXELS = 120_000_000
+
+
+def is_image(path: PathLike) -> bool:
+    try:
+        Image.open(input_file(path), formats=FORMATS).close()
+    except Image.DecompressionBombError:
+        return True
+    except OSError:
+        return False
+    return True
+
+
+def read_image(path: PathLike, longest: int | None = None) -> np.ndarray:
+    """Upright sRGB over white, shrunk if its long side is over `longest`: uint8 [height, width, 3]."""
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(input_file(path), formats=FORMATS) as stored,
+        ):
+            if stored.width * stored.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            image = _as_seen(ImageOps.exif_transpose(stored))
+    except Image.DecompressionBombError as error:
+        raise TalkingError(f"{path}: the picture is over the limit of {MAX_PIXELS // 10**6} megapixels.") from error
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        raise TalkingError(
+            f"{path}: cannot be read as a picture; it is damaged, cut off or not one of {', '.join(FORMATS)}."
+        ) from error
+    if longest:
+        image.thumbnail((longest, longest), Image.Resampling.LANCZOS)
+    return np.array(image)
+
+
+def _as_seen(image: Image.Image) -> Image.Image:
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+    if profile and image.mode in ("RGB", "CMYK"):
+        try:
+            return ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), 0, "RGB") or image  # type: ignore[arg-type]
+        except ImageCms.PyCMSError:
+            pass  # viewers ignore a broken profile too
+    return image.convert("RGB")
+
+
+def warp(image: np.ndarray, to_image: np.ndarray, size: tuple[int, int], border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+    """Sample `image` [h, w, c] at `to_image` [2, 3] of each output position, without aliasing.
+
+    Positions are continuous: the centre of the first pixel is (0.5, 0.5). `size` is width, height.
+    """
+    step = float(np.sqrt(abs(np.linalg.det(to_image[:, :2]))))
+    if step > 1.3:
+        small = (max(1, round(image.shape[1] / step)), max(1, round(image.shape[0] / step)))
+        to_image = to_image * [[small[0] / image.shape[1]], [small[1] / image.shape[0]]]
+        image = cv2.resize(image, small, interpolation=cv2.INTER_AREA)
+    indexed = np.c_[to_image[:, :2], to_image @ [0.5, 0.5, 1] - 0.5]
+    return cv2.warpAffine(image, indexed, size, flags=cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP, borderMode=border)
+
+
+def contact_sheet(images: list[np.ndarray], columns: int) -> np.ndarray:
+    """Equal-sized pictures [h, w, c] in rows; white fills the last row."""
+    images = images + [np.full_like(images[0], 255)] * (-len(images) % columns)
+    return np.vstack([np.hstack(images[start : start + columns]) for start in range(0, len(images), columns)])
