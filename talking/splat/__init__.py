@@ -1,0 +1,1 @@
+"""Gaussians, the camera, and one differentiable rasterizer."""
