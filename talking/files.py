@@ -18,6 +18,13 @@ _PACKAGE = Path(__file__).parent
 PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "presets"
 
 
+def speech_folder() -> Path:
+    """The shipped speech model and face template, or ones from `talking train speech` that the user names."""
+    folder = Path(os.environ.get("TALKING_SPEECH") or PRESETS / "speech")
+    input_file(folder / "speech.json")
+    return folder
+
+
 def cache_folder(name: str) -> Path:
     folder = Path(os.environ.get("TALKING_CACHE") or user_cache_path("talking")) / name
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -56,6 +56,16 @@ MODELS = {
         "MIT",
     ),
     "wav2vec": Model("Hallo2's audio features", "facebook/wav2vec2-base-960h", _WEIGHTS, 378, "Apache-2.0"),
+    "clip": Model(
+        "Hallo2's text prompts, with an adapter",
+        "stable-diffusion-v1-5/stable-diffusion-v1-5",
+        (
+            *(f"text_encoder/{file}" for file in _WEIGHTS),
+            *(f"tokenizer/{file}" for file in ("vocab.json", "merges.txt", "tokenizer_config.json")),
+        ),
+        494,
+        "CreativeML OpenRAIL-M",
+    ),
     "hallo2": Model("Hallo2's animation", _HALLO2, ("hallo2/net.pth",), 4850, "MIT, CreativeML OpenRAIL-M"),
     "identity": Model(
         "Hallo2's face embedding",

@@ -24,3 +24,20 @@ def in_order(work: Callable[[T], R], items: Iterable[T], workers: int = CORES) -
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def torch_in_order(work: Callable[[T], R], items: Iterable[T], workers: int = CORES) -> Iterator[R]:
+    """`in_order` for inference: one item on each core is faster than every small operation on all of them."""
+    import torch
+
+    def alone(item: T) -> R:
+        with torch.inference_mode():
+            torch.get_num_threads()  # a thread's first call resets its count, so make it before ours
+            torch.set_num_threads(1)
+            return work(item)
+
+    before = torch.get_num_threads()
+    try:
+        yield from in_order(alone, items, workers)
+    finally:
+        torch.set_num_threads(before)

@@ -92,7 +92,9 @@ def find_faces(image: np.ndarray, levels: int = 3) -> list[np.ndarray]:
     for level in range(levels):
         side = max(height, width) / 2**level
         shrink = min(1, 128 / side)
-        small = cv2.resize(image, (max(1, round(width * shrink)), max(1, round(height * shrink))), None, 0, 0, cv2.INTER_AREA)
+        small = cv2.resize(
+            image, (max(1, round(width * shrink)), max(1, round(height * shrink))), None, 0, 0, cv2.INTER_AREA
+        )
         for x in _window_centres(width, side):
             for y in _window_centres(height, side):
                 for score, found in _detect(small, Region(x * shrink, y * shrink, side * shrink)):

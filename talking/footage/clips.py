@@ -54,6 +54,11 @@ def fingerprint(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:24]
 
 
+def recipe_of(videos: Sequence[Path]) -> dict[str, object]:
+    """What identifies this footage to a run that resumes."""
+    return {"footage": hashlib.sha256("".join(map(fingerprint, videos)).encode()).hexdigest()}
+
+
 def track_clip(path: Path) -> Clip:
     sound = Sound(path)
     stored = cache_folder("tracks-1") / f"{fingerprint(path)}.safetensors"
@@ -82,9 +87,13 @@ def track_clips(videos: Sequence[Path], progress: Progress = silent) -> tuple[li
     clips = [result for result in results if isinstance(result, Clip)]
     faults = [str(result) for result in results if isinstance(result, TalkingError)]
     if not clips:
-        raise TalkingError(faults[0] if len(faults) == 1 else f"None of the {len(faults)} videos is usable. {faults[0]}")
+        raise TalkingError(
+            faults[0] if len(faults) == 1 else f"None of the {len(faults)} videos is usable. {faults[0]}"
+        )
     notes = [f"Left out {fault}" for fault in faults]
     if lost := sum(int((~clip.found).sum()) for clip in clips):
         notes.append(f"Left out {lost} frames in which the face is missing or in profile.")
-    notes += [f"{clip.path} has {clip.most_faces} faces; the largest was used." for clip in clips if clip.most_faces > 1]
+    notes += [
+        f"{clip.path} has {clip.most_faces} faces; the largest was used." for clip in clips if clip.most_faces > 1
+    ]
     return clips, notes

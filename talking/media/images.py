@@ -56,13 +56,17 @@ def _as_seen(image: Image.Image) -> Image.Image:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
     if profile and image.mode in ("RGB", "CMYK"):
         try:
-            return ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), 0, "RGB") or image  # type: ignore[arg-type]
+            return (
+                ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), 0, "RGB") or image
+            )  # type: ignore[arg-type]
         except ImageCms.PyCMSError:
             pass  # viewers ignore a broken profile too
     return image.convert("RGB")
 
 
-def warp(image: np.ndarray, to_image: np.ndarray, size: tuple[int, int], border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+def warp(
+    image: np.ndarray, to_image: np.ndarray, size: tuple[int, int], border: int = cv2.BORDER_REPLICATE
+) -> np.ndarray:
     """Sample `image` [h, w, c] at `to_image` [2, 3] of each output position, without aliasing.
 
     Positions are continuous: the centre of the first pixel is (0.5, 0.5). `size` is width, height.

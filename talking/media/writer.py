@@ -1,8 +1,9 @@
 """Frames and sound to one finished file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import av
@@ -13,6 +14,7 @@ from av.container import OutputContainer
 from talking.errors import TalkingError
 from talking.files import replacing
 from talking.media.audio import FPS, Sound
+from talking.media.container import open_media
 
 GENERATED = "AI-generated video, made with Talking"
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
@@ -35,24 +37,44 @@ def write_video(path: Path, frames: Iterable[np.ndarray], sound: Sound | None, c
     first = next(frames)
     transparent = first.shape[2] == 4
     check_video_name(path, transparent)
-    kind = _CONTAINERS[path.suffix.lower()]
-    options = {} if kind == "matroska" else {"movflags": "+faststart"}
-    with replacing(path) as draft, av.open(f"file:{draft}", "w", kind, options=options) as container:
-        container.metadata.update({"comment": GENERATED} | ({"copyright": credit} if credit else {}))
+    with _output(path, credit) as container:
         video = _video_stream(container, _picture(first), transparent)
-        packets = _sound_packets(container, sound) if sound else iter(())
+        add_sound = _sound_track(container, sound)
         for index, pixels in enumerate(chain([first], frames)):
             picture = _picture(pixels)
             picture.pts = index
             container.mux(video.encode(picture))
-            if index % FPS == 0:
-                for seconds, packet in packets:
-                    container.mux(packet)
-                    if seconds > index / FPS + 1:
-                        break
+            add_sound(index + 1, False)
         container.mux(video.encode())
-        for _, packet in packets:
-            container.mux(packet)
+        add_sound(index + 1, True)
+
+
+def join_videos(path: Path, segments: Sequence[Path], sound: Sound | None) -> None:
+    """Join silent files from `write_video` without encoding them again, with as much of the sound as they cover."""
+    check_video_name(path)
+    with _output(path, "") as container:
+        with open_media(segments[0]) as first:
+            video = container.add_stream_from_template(first.streams.video[0])
+        add_sound, count = _sound_track(container, sound), 0
+        for segment in segments:
+            with open_media(segment) as source:
+                offset = round(Fraction(count, FPS) / (source.streams.video[0].time_base or 1))
+                for packet in source.demux(video=0):
+                    if packet.pts is not None and packet.dts is not None:
+                        packet.pts, packet.dts, packet.stream = packet.pts + offset, packet.dts + offset, video
+                        container.mux(packet)
+                        count += 1
+            add_sound(count, False)
+        add_sound(count, True)
+
+
+@contextmanager
+def _output(path: Path, credit: str) -> Iterator[OutputContainer]:
+    kind = _CONTAINERS[path.suffix.lower()]
+    options = {} if kind == "matroska" else {"movflags": "+faststart"}
+    with replacing(path) as draft, av.open(f"file:{draft}", "w", kind, options=options) as container:
+        container.metadata.update({"comment": GENERATED} | ({"copyright": credit} if credit else {}))
+        yield container
 
 
 def _picture(pixels: np.ndarray) -> av.VideoFrame:
@@ -77,18 +99,22 @@ def _video_stream(container: OutputContainer, first: av.VideoFrame, transparent:
     return stream
 
 
-def _sound_packets(container: OutputContainer, sound: Sound) -> Iterator[tuple[float, list[av.Packet]]]:
-    """Adds the stream at once, and encodes as it is read: each piece's time, and its packets."""
+def _sound_track(container: OutputContainer, sound: Sound | None) -> Callable[[int, bool], None]:
+    """Adds the stream. The function returned encodes the sound up to a count of video frames, the last time or not."""
+    if sound is None:
+        return lambda _frames, _last: None
     rate, layout = (44_100 if sound.rate == 44_100 else 48_000), ("mono" if sound.channels == 1 else "stereo")
     stream = container.add_stream("aac", rate, {"aac_coder": "fast"}, layout=layout)
     stream.bit_rate = 128_000 if layout == "mono" else 192_000
+    pieces, written = sound.resampled(rate, layout, rate // FPS), 0
 
-    def encode() -> Iterator[tuple[float, list[av.Packet]]]:
-        position = 0
-        for frame in sound.resampled(rate, layout, 8192):
-            frame.pts, frame.time_base = position, Fraction(1, rate)
-            position += frame.samples
-            yield position / rate, stream.encode(frame)
-        yield position / rate, stream.encode(None)
+    def add(frames: int, last: bool) -> None:
+        nonlocal written
+        for piece in islice(pieces, frames - written):
+            piece.pts, piece.time_base = written * rate // FPS, Fraction(1, rate)
+            container.mux(stream.encode(piece))
+            written += 1
+        if last:
+            container.mux(stream.encode(None))
 
-    return encode()
+    return add

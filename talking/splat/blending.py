@@ -9,7 +9,23 @@ from typing import Any
 import numpy as np
 
 from talking.splat.lanes import ROUNDER, WIDTH, full, load, store, times_two_to, total, where_less
-from talking.splat.projection import BLUE, DEPTH, GREEN, OPACITY, REACH_X, REACH_Y, RED, A, B, C, X, Y, f32, inline, kernel
+from talking.splat.projection import (
+    BLUE,
+    DEPTH,
+    GREEN,
+    OPACITY,
+    REACH_X,
+    REACH_Y,
+    RED,
+    A,
+    B,
+    C,
+    X,
+    Y,
+    f32,
+    inline,
+    kernel,
+)
 from talking.splat.scene import MAX_ALPHA, MIN_ALPHA
 
 BAND = 32  # rows
@@ -21,7 +37,9 @@ _DARK = 1e-4  # light below which a pixel is finished; this also keeps it clear 
 @inline
 def _span(centre: Any, reach: Any, low: int, high: int) -> tuple[int, int]:
     """The first pixel within `reach`, and one past the last, between `low` and `high`."""
-    return int(min(max(centre - reach + f32(0.5), f32(low)), f32(high))), int(max(min(centre + reach + f32(0.5), f32(high)), f32(low)))
+    return int(min(max(centre - reach + f32(0.5), f32(low)), f32(high))), int(
+        max(min(centre + reach + f32(0.5), f32(high)), f32(low))
+    )
 
 
 @kernel
@@ -86,7 +104,9 @@ def _alpha(dx: Any, dy: Any, a: Any, b: Any, c: Any, opacity: Any, light: Any) -
 
 
 @kernel
-def blend(splats: np.ndarray, entries: np.ndarray, starts: np.ndarray, image: np.ndarray, first: int, stride: int) -> None:
+def blend(
+    splats: np.ndarray, entries: np.ndarray, starts: np.ndarray, image: np.ndarray, first: int, stride: int
+) -> None:
     """Fill every `stride`th band of `image` [h, w, 4] with premultiplied colour and alpha."""
     height, width = image.shape[:2]
     columns = (width + 3) // 4
@@ -167,7 +187,11 @@ def blend_backward(
                     store(canvas, at + 4, light - weight)
                     store(canvas, at + 5, behind)
                     pull = where_less(alpha, MAX_ALPHA, own - behind * alpha / (1 - alpha), 0)
-                    d_red, d_green, d_blue = d_red + weight * by_red, d_green + weight * by_green, d_blue + weight * by_blue
+                    d_red, d_green, d_blue = (
+                        d_red + weight * by_red,
+                        d_green + weight * by_green,
+                        d_blue + weight * by_blue,
+                    )
                     pull_x, pull_y = pull * dx, pull * dy
                     m, mx, my = m + pull, mx + pull_x, my + pull_y
                     mxx, mxy, myy = mxx + pull_x * dx, mxy + pull_x * dy, myy + pull_y * dy

@@ -61,7 +61,13 @@ def _perspective(view: np.ndarray, focal: Any, mean: Vector) -> tuple[Any, Any, 
     depth = _dot(_row(view, 2), mean) + view[2, 3]
     u, v = (_dot(_row(view, 0), mean) + view[0, 3]) / depth, (_dot(_row(view, 1), mean) + view[1, 3]) / depth
     zoom = focal / depth
-    return u, v, depth, _mix(zoom, _row(view, 0), -zoom * u, _row(view, 2)), _mix(zoom, _row(view, 1), -zoom * v, _row(view, 2))
+    return (
+        u,
+        v,
+        depth,
+        _mix(zoom, _row(view, 0), -zoom * u, _row(view, 2)),
+        _mix(zoom, _row(view, 1), -zoom * v, _row(view, 2)),
+    )
 
 
 @inline
@@ -81,7 +87,11 @@ def _term(t: int, d: Vector) -> tuple[int, Any, Vector]:
     """A term's coefficient index, its value in the direction `d`, and its gradient."""
     k, i, j, m = SH_TERMS[t, 1], SH_TERMS[t, 2], SH_TERMS[t, 3], SH_TERMS[t, 4]
     x, y, z = _power(d[0], i), _power(d[1], j), _power(d[2], m)
-    slope = (k * i * _power(d[0], i - 1) * y * z, k * j * x * _power(d[1], j - 1) * z, k * m * x * y * _power(d[2], m - 1))
+    slope = (
+        k * i * _power(d[0], i - 1) * y * z,
+        k * j * x * _power(d[1], j - 1) * z,
+        k * m * x * y * _power(d[2], m - 1),
+    )
     return int(SH_TERMS[t, 0]), k * x * y * z, slope
 
 
@@ -106,7 +116,9 @@ def project(gaussians: tuple[np.ndarray, ...], view: np.ndarray, eye: np.ndarray
         splats[i, A], splats[i, B], splats[i, C] = yy / determinant, -xy / determinant, xx / determinant
         splats[i, REACH_X], splats[i, REACH_Y] = math.sqrt(reach * xx), math.sqrt(reach * yy)
         splats[i, OPACITY] = opacities[i]
-        colour = _mix(SH_TERMS[0, 1], (harmonics[i, 0, 0], harmonics[i, 0, 1], harmonics[i, 0, 2]), HALF, (ONE, ONE, ONE))
+        colour = _mix(
+            SH_TERMS[0, 1], (harmonics[i, 0, 0], harmonics[i, 0, 1], harmonics[i, 0, 2]), HALF, (ONE, ONE, ONE)
+        )
         for t in range(1, terms):
             k, value, _ = _term(t, _direction(means, i, eye)[0])
             colour = _mix(ONE, colour, value, (harmonics[i, k, 0], harmonics[i, k, 1], harmonics[i, k, 2]))

@@ -90,5 +90,7 @@ class _CpuRasterizer(torch.autograd.Function):
         by_entry = np.empty((len(entries), 9), np.float32)
         _across_threads(blending.blend_backward, *context.splats, image, by_image, by_entry)
         by_gaussian = tuple(np.zeros_like(array) for array in context.scene[0])
-        projection.project_backward(*context.scene, splats, blending.gather(entries, by_entry, len(splats)), by_gaussian)
+        projection.project_backward(
+            *context.scene, splats, blending.gather(entries, by_entry, len(splats)), by_gaussian
+        )
         return None, *map(torch.from_numpy, by_gaussian)

@@ -1,0 +1,68 @@
+"""Separating a person from what is behind them."""
+
+import cv2
+import numpy as np
+
+from talking.face import landmarks, networks
+
+
+def polygon(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The pixels inside an outline [n, 2 or more]: bool [height, width]."""
+    mask = np.zeros(shape[:2], np.uint8)
+    cv2.fillPoly(mask, [np.round((points[:, :2] - 0.5) * 16).astype(np.int32)], (1,), shift=4)
+    return mask > 0
+
+
+def grow(mask: np.ndarray, pixels: float) -> np.ndarray:
+    """A bool mask, larger by `pixels` all round, or smaller if that is negative."""
+    if pixels < 0:
+        return ~grow(~mask, -pixels)
+    return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 5) <= pixels
+
+
+def extend(image: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """float32 `image` [h, w, c] where `known` [h, w] has weight, and a smooth continuation of it elsewhere."""
+    weight = known.astype(np.float32)[..., None]
+    return _fill(np.concatenate([image * weight, weight], -1))[..., :-1]
+
+
+def _fill(weighted: np.ndarray) -> np.ndarray:
+    if max(weighted.shape[:2]) <= 1:
+        return weighted / np.maximum(weighted[..., -1:], 1e-12)
+    coarse = cv2.pyrUp(_fill(cv2.pyrDown(weighted)), dstsize=weighted.shape[1::-1])
+    return weighted + (1 - weighted[..., -1:]) * coarse
+
+
+def cut_out(image: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The person whose face is at `points`, from uint8 `image` [h, w, 3], as premultiplied uint8 [h, w, 4].
+
+    The network's matte is soft and a few pixels off. Near its edge, each pixel is instead read as a mix of the nearby
+    person's and background's colours, as far as those differ.
+    """
+    height, width = image.shape[:2]
+    colour, unit = image.astype(np.float32) / 255, max(height, width) / 512
+    rough = networks.run("matte", cv2.resize(colour, (256, 256), interpolation=cv2.INTER_AREA))[0][..., 0]
+    face = polygon(points[landmarks.OVAL], image.shape)
+    core = grow(face, -6 * unit)
+    alpha = np.clip(3 * cv2.resize(rough, (width, height), interpolation=cv2.INTER_CUBIC) - 1, 0, 1)
+    for margin in (12 * unit, 3 * unit):
+        _, parts = cv2.connectedComponents(((alpha > 0.5) | core).view(np.uint8))
+        person = parts == np.bincount(parts[core], minlength=1).argmax()
+        inside, outside = grow(person, -margin) | core, ~grow(person, margin)
+        near, far = extend(colour, inside), extend(colour, outside)
+        band = ~inside & ~outside
+        apart = near[band] - far[band]
+        contrast = np.square(apart).sum(-1)
+        mixed = np.linalg.norm(colour[band] - far[band], axis=-1) / np.sqrt(contrast + 1e-6)
+        clutter = cv2.blur(np.square(colour - cv2.blur(colour, (9, 9))).sum(-1), (5, 5))[..., None]
+        noise = extend(clutter, grow(outside, -6 * unit))[band][:, 0]
+        trust = contrast / (contrast + 0.004 + 30 * noise)
+        guess = alpha[band]
+        alpha = inside.astype(np.float32)
+        alpha[band] = trust * np.clip(1.25 * mixed - 0.15, 0, 1) + (1 - trust) * guess
+    alpha = np.clip(1.1 * alpha[..., None] - 0.05, 0, 1)
+    # The outermost pixels hold some of the background's light, so they take the colour from just inside.
+    rim = cv2.GaussianBlur(grow(alpha[..., 0] > 0.9, -1.5 * unit).astype(np.float32), (0, 0), 0.8 * unit)[..., None]
+    return np.rint(255 * alpha * np.dstack([near + rim * (colour - near), np.ones_like(alpha)]).clip(0, 1)).astype(
+        np.uint8
+    )

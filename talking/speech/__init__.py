@@ -1,0 +1,1 @@
+"""Audio features, speech to articulation, blinks and head motion."""

@@ -1,0 +1,1 @@
+"""Trains the speech model and the face template. It sits above `footage`, which `speech` cannot import."""

@@ -1,0 +1,129 @@
+"""`talking train speech`, or `accelerate launch -m talking.speech_training.train`."""
+
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from accelerate import PartialState
+from safetensors.numpy import save_file as save_arrays
+from safetensors.torch import save_file
+from torch import Tensor
+from torch.nn.functional import interpolate, smooth_l1_loss
+
+from talking.errors import TalkingError
+from talking.face.articulation import OPENING, articulation_of
+from talking.face.pose import TEMPLATE_FILE, to_face_space
+from talking.files import PathLike, output_file, replacing
+from talking.footage.clips import find_videos, recipe_of, track_clips
+from talking.progress import Progress, reporting, silent
+from talking.speech import whisper
+from talking.speech.model import UNIT, VERSION, WINDOW, Articulator
+from talking.speech_training.takes import Sentence, make_sentence, make_take
+from talking.speech_training.template import build_template
+from talking.threads import torch_in_order
+from talking.training.loop import Trainee, train
+from talking.training.settings import work_folder
+
+
+@dataclass(frozen=True)
+class SpeechSettings:
+    steps: int = 4000
+    takes: int = 1600  # ten-second examples, 0.8 MB each on disk
+    hold_out_every: int = 16  # the first clip and every 16th after it are left for testing; 0 keeps all
+    seed: int = 0
+    credit: str = ""
+    licence: str = ""
+
+
+class SpeechTrainee(Trainee):
+    def __init__(self, takes: np.ndarray, steps: int) -> None:
+        super().__init__()
+        self.takes, self.steps, self.articulator = takes, steps, Articulator()
+
+    def forward(self, step: int, random: np.random.Generator) -> dict[str, Tensor]:
+        chosen, start = random.integers(len(self.takes), size=12), random.integers(WINDOW // 2 + 1)
+        device = self.articulator.to_frames.weight.device
+        features = torch.from_numpy(self.takes["features"][chosen, 2 * start : 2 * start + WINDOW]).to(device).float()
+        target = torch.from_numpy(self.takes["values"][chosen, start : start + WINDOW // 2]).to(device)
+        target = target / target.new_tensor(UNIT)
+        found = self.articulator(features)
+        # Where the lips meet, aim below zero, so that an unsure answer still shuts them.
+        shut = (target < 0.15) & (torch.arange(4, device=device) == OPENING)
+        error = torch.where(shut, (found + 0.3).clamp_min(0), found - target)
+        weight = target.new_tensor([0.5, 2, 0.5, 0.5])
+        change = torch.where(shut, found.clamp_min(0), found - target).diff(dim=1)
+        return {
+            name: (weight * smooth_l1_loss(part, torch.zeros_like(part), reduction="none", beta=0.3)).mean()
+            for name, part in (("position", error), ("velocity", change))
+        }
+
+    def make_optimizer(self) -> torch.optim.Optimizer:
+        return torch.optim.AdamW(self.parameters(), 2e-3, weight_decay=0.2, fused=True)
+
+    def rate(self, step: int, group: dict[str, object]) -> float:
+        return min((step + 1) / 100, 1 - step / self.steps)
+
+
+def _record_takes(path: Path, sentences: list[Sentence], settings: SpeechSettings, progress: Progress) -> None:
+    layout = np.dtype([("features", "f2", (2 * WINDOW, whisper.FEATURES)), ("values", "f4", (WINDOW, 4))])
+    device = PartialState().device
+    ears = whisper.encoder(device)
+
+    def record(index: int) -> tuple[np.ndarray, np.ndarray]:
+        sound, values = make_take(sentences, np.random.default_rng([settings.seed, index]))
+        mel = interpolate(whisper.log_mel(torch.from_numpy(sound)[None].to(device)), 4 * WINDOW, mode="linear")
+        return ears(mel)[0].half().cpu().numpy(), values
+
+    with replacing(path) as draft:
+        takes = np.lib.format.open_memmap(draft, "w+", layout, (settings.takes,))
+        recorded = reporting(torch_in_order(record, range(settings.takes)), "Listening", settings.takes, progress)
+        for index, take in enumerate(recorded):
+            takes[index] = take
+        takes.flush()
+
+
+def train_speech(
+    footage: Sequence[PathLike], output: PathLike, settings: SpeechSettings, progress: Progress = silent
+) -> list[str]:
+    """Write a speech model and face template to the folder `output`, and return notes on the footage."""
+    output = output_file(Path(output) / "speech.json").parent
+    videos, every = find_videos(footage), settings.hold_out_every
+    held_out = videos[::every] if every and len(videos) > every else []
+    videos = [video for video in videos if video not in held_out]
+    recipe = recipe_of(videos) | asdict(settings)
+    with PartialState().main_process_first():
+        work = work_folder(output, recipe)
+        clips, notes = track_clips(videos, progress)
+        notes += [f"Left out {clip.path}: the face is not in every frame." for clip in clips if not clip.found.all()]
+        clips = [clip for clip in clips if clip.found.all()]
+        if not clips:
+            raise TalkingError("The speech model needs clips that show the face in every frame, and there is none.")
+        template = build_template([clip.points for clip in clips])
+        if not (work / "takes.npy").exists():
+            faces = (to_face_space(clip.points, template.shape)[0] for clip in clips)
+            sentences = [
+                make_sentence(clip.sound.read(), articulation_of(face, template.with_opening))
+                for clip, face in zip(clips, faces, strict=True)
+            ]
+            _record_takes(work / "takes.npy", sentences, settings, progress)
+    torch.manual_seed(settings.seed)
+    trainee = SpeechTrainee(np.load(work / "takes.npy", "r"), settings.steps)
+    if train(trainee, settings.steps, work, settings.seed, progress).is_main_process:
+        about = {"version": VERSION, **asdict(settings), "clips": len(clips), "held_out": [v.name for v in held_out]}
+        with replacing(output / "articulator.safetensors") as draft:
+            save_file(trainee.articulator.state_dict(), draft)
+        with replacing(output / TEMPLATE_FILE) as draft:
+            save_arrays(template._asdict(), draft)
+        with replacing(output / "speech.json") as draft:
+            draft.write_text(json.dumps(about, indent=1) + "\n")
+    return notes
+
+
+if __name__ == "__main__":
+    from talking.cli import main
+
+    main(["train", "speech", *sys.argv[1:]])
