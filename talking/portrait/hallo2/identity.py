@@ -1,0 +1,31 @@
+"""Who the portrait shows, as the ArcFace embedding that the released weights were trained on."""
+
+import os
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from talking.errors import TalkingError
+from talking.media.images import warp
+from talking.portrait.hallo2.framing import align
+
+_SIDE = 112
+_TEMPLATE = np.array(
+    [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
+)
+
+
+def embed_identity(picture: np.ndarray, points: np.ndarray, model: Path) -> np.ndarray:
+    """The face `points` (478, 2) of `picture` (h, w, 3) -> (512,), raw and not normalised, as in the release."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    try:
+        session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise TalkingError(f"{model}: cannot be read as an ONNX model; it is damaged or cut off.") from error
+    face = warp(picture, align(points, _TEMPLATE), (_SIDE, _SIDE), cv2.BORDER_CONSTANT)
+    batch = face.transpose(2, 0, 1)[None].astype(np.float32) / 127.5 - 1
+    return session.run(None, {session.get_inputs()[0].name: batch})[0][0]
