@@ -1,0 +1,43 @@
+"""The instant engine's two jobs: the frames of a video, and a still with another expression."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from talking.face.articulation import OPENING, measure
+from talking.face.pose import template
+from talking.portrait.instant.performance import faces_for
+from talking.portrait.instant.puppet import Puppet
+from talking.portrait.picture import Portrait
+from talking.portrait.prompts import Reading
+from talking.speech.motion import animate, at_rest
+from talking.threads import CORES, in_order
+
+_WORKERS = min(CORES, 6)  # more would only wait for the encoder, each with frames in hand
+
+
+def frames(portrait: Portrait, articulation: Iterable[np.ndarray], reading: Reading, seed: int) -> Iterator[np.ndarray]:
+    """A frame [h, w, 3] for each row of the pieces of articulation [n, 4]."""
+    puppet, actions = Puppet(portrait.pixels, portrait.points), reading.actions() if reading.emotions else None
+    poses = (
+        pose
+        for motion in animate(articulation, seed, reading.liveliness)
+        for pose in zip(faces_for(puppet, motion, actions), motion.turn, motion.shift, strict=True)
+    )
+    yield from in_order(lambda pose: puppet.frame(*pose), poses, _WORKERS)
+
+
+def repose(portrait: Portrait, reading: Reading) -> np.ndarray:
+    """The still [h, w, 3] with the prompt's expression. A mouth that is open stays so if the expression is happy."""
+    if not reading.emotions:
+        return portrait.pixels
+    puppet, still = Puppet(portrait.pixels, portrait.points), at_rest()
+    if reading.emotion == "happy":
+        still.articulation[:] = template().with_opening * max(measure(puppet.photo.face)[OPENING], 0)
+    return puppet.frame(faces_for(puppet, still, reading.actions())[0], still.turn[0], still.shift[0])
+
+
+def expected_seconds(portrait: Portrait, count: int) -> float:
+    """A rough time for `count` frames on a laptop's cores, encoding included."""
+    megapixels = portrait.pixels.shape[0] * portrait.pixels.shape[1] / 1e6
+    return 1 + count * (0.005 + 0.025 * megapixels) / _WORKERS

@@ -1,0 +1,50 @@
+"""The skin's smooth motion: jaw, cheeks, brows and the line of the mouth, without the parting of lips or lids."""
+
+import numpy as np
+
+from talking.face import landmarks
+from talking.face.expressions import spread_moves
+from talking.portrait.instant.photo import Photo, ramp, sample
+
+_NOSE = [168, 6, 195, 4, 2, 129, 358, 198, 420]
+_CHEEKS = [205, 425, 50, 280, 212, 432, 187, 411, 214, 434, 117, 346, 230, 450]
+_EYE_CORNERS = [33, 133, 263, 362]
+_SINGLES = [*landmarks.OVAL, *landmarks.BROWS[0], *landmarks.BROWS[1], *_NOSE, *_CHEEKS, *_EYE_CORNERS, 199, 170, 395]
+# Each handle is halfway between two landmarks.
+_HANDLES = np.array(
+    [(point, point) for point in _SINGLES + landmarks.MOUTH_CORNERS]
+    + list(zip(landmarks.UPPER_LIP_INNER, landmarks.LOWER_LIP_INNER, strict=True))[1:-1:2]
+    + [(33, 133), (263, 362)]
+)
+_DEPTH_TRUST = np.array([1, 1, 0.4], np.float32)  # the tracker overstates how far the jaw draws back
+
+
+class Flesh:
+    def __init__(self, photo: Photo, nodes: np.ndarray, glasses: bool) -> None:
+        """`nodes` [h, w, 2] are an even grid over the picture, as places on the plane."""
+        self._face, self._facing = photo.face, photo.facing[:2]
+        outline = photo.points[landmarks.OVAL, :2]
+        centre, radii = (outline.max(0) + outline.min(0)) / 2 + [0, 0.2], np.ptp(outline, axis=0) / 2 + [0.45, 0.6]
+        fade = ramp(np.linalg.norm((nodes - centre) / radii, axis=-1), 1, 0.72)
+        rows, columns = (np.flatnonzero(fade.any(axis)) for axis in (1, 0))
+        self.box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+        nodes, fade = nodes[self.box], fade[self.box]
+        if glasses:
+            middle = photo.points[_EYE_CORNERS, :2].mean(0)
+            u, v = np.moveaxis(nodes - middle, -1, 0)
+            fade *= 1 - ramp(v, -0.36, -0.15) * ramp(v, 0.6, 0.33) * ramp(abs(u), 1.1, 0.85)
+        handles = photo.points[_HANDLES, :2].mean(1).astype(float)
+        weights = spread_moves(handles, np.eye(len(handles)), nodes.reshape(-1, 2), 0.16)
+        self._weights = (weights * fade.reshape(-1, 1)).astype(np.float32)  # [nodes, handles]
+        self._to_cells = np.linalg.inv(np.c_[nodes[0, 1] - nodes[0, 0], nodes[1, 0] - nodes[0, 0]]).astype(np.float32)
+        self._cells = np.stack(np.meshgrid(*(np.arange(n, dtype="f4") for n in fade.shape[::-1])), -1)
+
+    def origins(self, face: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """Where the skin at `places` [h, w, 2] in `face` [478, 3] was in the photo, both as offsets from the box's
+        nodes, in cells."""
+        moves = ((face - self._face)[_HANDLES].mean(1) * _DEPTH_TRUST) @ self._facing.T @ self._to_cells.T
+        field, origins = (self._weights @ moves).reshape(places.shape), places
+        for _ in range(6):  # a fixed point, damped because the corners of a smile stretch the skin a long way
+            at = self._cells + origins
+            origins = origins + 0.75 * (places - sample(field, at[..., 0], at[..., 1]) - origins)
+        return origins

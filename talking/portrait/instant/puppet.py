@@ -1,0 +1,70 @@
+"""A photo made ready to take any face and any small turn of the head."""
+
+import cv2
+import numpy as np
+
+from talking.face.articulation import measure
+from talking.portrait.instant.backdrop import lay_over, split
+from talking.portrait.instant.eyes import Eye
+from talking.portrait.instant.flesh import Flesh
+from talking.portrait.instant.glasses import wears_glasses
+from talking.portrait.instant.head import REACH, Head, head_centre
+from talking.portrait.instant.lips import Lips
+from talking.portrait.instant.look import Look
+from talking.portrait.instant.mouth import Mouth
+from talking.portrait.instant.photo import Photo, sample
+
+_NODES_PER_UNIT = 26
+
+
+class Puppet:
+    """Each stage only says where in the photo a pixel comes from, so a frame is sampled once and stays sharp."""
+
+    def __init__(self, pixels: np.ndarray, points: np.ndarray) -> None:
+        """`pixels` is uint8 [h, w, 3], and `points` [478, 3] are its tracked face."""
+        whole = Photo(pixels, points)
+        self._pixels, self._box = pixels, whole.box(*(head_centre(whole)[:2] + REACH))
+        self.photo = photo = Photo(pixels[self._box], points - [self._box[1].start, self._box[0].start, 0])
+        look = Look(photo)
+        self.glasses = wears_glasses(photo, look)
+        self._person, self._background = split(photo)
+        self._size = self._person.shape[1::-1]
+        self._indices = np.dstack(np.meshgrid(*(np.arange(n, dtype=np.float32) for n in self._size)))
+
+        counts = np.ceil(np.array(self._size) * _NODES_PER_UNIT / photo.unit).astype(int)
+        self._cell = (self._size / counts).astype(np.float32)  # in pixels
+        places = (np.dstack(np.meshgrid(*map(np.arange, counts))) + 0.5) * self._cell
+        self._nodes = (places @ photo.to_plane[:, :2].T + photo.to_plane[:, 2]).astype(np.float32)
+        self._head, self._flesh = Head(photo, self._nodes), Flesh(photo, self._nodes, self.glasses)
+        self._lips = Lips(photo, look)
+        self._mouth = Mouth(photo, look, self._lips)
+        self._eyes = [Eye(photo, look, side, self.glasses) for side in range(2)]
+
+    def frame(self, face: np.ndarray, turn: np.ndarray, shift: np.ndarray) -> np.ndarray:
+        """The photo [h, w, 3] with `face` [478, 3], the head's rotation vector [3] and the body's shift [2].
+
+        Safe on threads.
+        """
+        head = self._head.moves(turn, shift)
+        offsets = cv2.transform(head, -self.photo.to_pixels[:, :2] / self._cell[:, None])
+        offsets[self._flesh.box] = self._flesh.origins(face, offsets[self._flesh.box])
+        sources = cv2.resize(cv2.transform(offsets, np.diag(self._cell)), self._size)
+        sources += self._indices
+
+        patches, lengths = [], measure(face)
+        if shown := self._lips.part(sources, self._lips.shaped(lengths)):
+            box, gap = shown
+            cells = (self._indices[box] + 0.5) / self._cell - 0.5
+            skull = sample(self._nodes - head, cells[..., 0], cells[..., 1])
+            patches.append((box, gap.cover, self._mouth.paint(gap, skull[..., 0], skull[..., 1], lengths)))
+        for eye in self._eyes:
+            if shown := eye.part(sources, eye.shaped(face)):
+                patches.append((shown[0], shown[1].cover, eye.paint(shown[1], face)))
+
+        moved = cv2.remap(self._person, sources, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+        for box, cover, colours in patches:
+            skin = moved[box][..., :3]
+            skin[:] = (skin + cover[..., None] * (colours - skin) + 0.5).clip(0, 255)
+        frame = self._pixels.copy()
+        lay_over(frame[self._box], moved, sources, self._background)
+        return frame

@@ -1,0 +1,50 @@
+"""The user's portrait: read at the size of its video, with its face found."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from talking.errors import TalkingError
+from talking.face.tracker import face_size, main_face
+from talking.files import PathLike
+from talking.media.images import read_image
+
+LONG_SIDE, LONG_SIDE_4K = 1920, 3840
+SMALLEST_FACE = 40  # pixels
+
+
+@dataclass(frozen=True)
+class Portrait:
+    pixels: np.ndarray  # uint8 [h, w, 3]
+    points: np.ndarray  # [478, 3] the largest face
+    notes: tuple[str, ...] = ()
+
+    @property
+    def box(self) -> tuple[int, int, int, int]:
+        """The face's left, top, right and bottom, in pixels."""
+        (left, top), (right, bottom) = self.points[:, :2].min(0), self.points[:, :2].max(0)
+        return round(left), round(top), round(right), round(bottom)
+
+    def enlarged(self, long_side: int) -> "Portrait":
+        """With this long side, and a note, if it is smaller."""
+        height, width = self.pixels.shape[:2]
+        scale = long_side / max(height, width)
+        if scale <= 1:
+            return self
+        size = round(width * scale), round(height * scale)
+        pixels = np.array(Image.fromarray(self.pixels).resize(size, Image.Resampling.LANCZOS))
+        note = f"The picture was enlarged from {width}x{height} to {size[0]}x{size[1]}, which adds no detail."
+        return Portrait(
+            pixels, self.points * np.float32([size[0] / width, size[1] / height, scale]), (*self.notes, note)
+        )
+
+
+def find_portrait(image: PathLike, four_k: bool = False) -> Portrait:
+    """Refuses a picture with no face, a face in profile, or one too small to move."""
+    pixels = read_image(image, LONG_SIDE_4K if four_k else LONG_SIDE)
+    points, notes = main_face(pixels, Path(image).name)
+    if face_size(points) < SMALLEST_FACE:
+        raise TalkingError(f"{image}: the face is under {SMALLEST_FACE} pixels high. Use a larger or closer picture.")
+    return Portrait(pixels, points, tuple(notes))
