@@ -8,10 +8,11 @@ from talking.result import Result
 
 if TYPE_CHECKING:
     from talking.avatar.render import render_avatar
+    from talking.portrait.render import render_portrait
 
-__all__ = ["Result", "TalkingError", "render_avatar"]
+__all__ = ["Result", "TalkingError", "render_avatar", "render_portrait"]
 
-_LAZY = {"render_avatar": "talking.avatar.render"}
+_LAZY = {"render_avatar": "talking.avatar.render", "render_portrait": "talking.portrait.render"}
 
 
 def __getattr__(name: str) -> Any:

@@ -22,6 +22,9 @@ class Pose(NamedTuple):
     scale: np.ndarray  # [...]
     shift: np.ndarray  # [..., 3]
 
+    def pick(self, index: int | np.ndarray) -> "Pose":
+        return Pose(*(part[index] for part in self))
+
     def apply(self, points: np.ndarray) -> np.ndarray:
         """[..., n, 3]"""
         return np.asarray(self.scale)[..., None, None] * points @ self.rotation.mT + self.shift[..., None, :]

@@ -109,7 +109,8 @@ def find_faces(image: np.ndarray, levels: int = 3) -> list[np.ndarray]:
         if points is not None and _confirmed(image, _around(points)):
             faces.append(points)
             taken.append(_around(points))
-    return sorted(faces, key=face_size, reverse=True)
+    faces.sort(key=face_size, reverse=True)
+    return [face for face in faces if face_size(face) > face_size(faces[0]) / 4]
 
 
 def _confirmed(image: np.ndarray, region: Region) -> bool:

@@ -22,24 +22,23 @@ UNIT = (0.02, 0.05, 0.015, 0.02)  # each value's usual size, so that the network
 
 
 class Articulator(nn.Module):
-    """A small temporal network on Whisper's features."""
+    """A small temporal network on Whisper's features. A deeper one learns its corpus's few words, not their sounds."""
 
-    def __init__(self, width: int = 128) -> None:
+    def __init__(self, width: int = 64) -> None:
         super().__init__()
-        self.entry = nn.Sequential(nn.Dropout1d(0.25), nn.Conv1d(whisper.FEATURES, width, 1), nn.GELU())
-        self.to_frames = nn.Conv1d(width, width, 3, stride=2, padding=1)
-        self.blocks = nn.ModuleList(
-            nn.Sequential(nn.GELU(), nn.Dropout1d(0.1), nn.Conv1d(width, width, 3, padding=gap, dilation=gap))
-            for gap in (1, 2, 3, 1)
-        )
-        self.exit = nn.Sequential(nn.GELU(), nn.Conv1d(width, 4, 1))
+        self.entry, self.window = nn.Linear(whisper.FEATURES, width), nn.Conv1d(width, width, 5, padding=2)
+        self.block = nn.Sequential(nn.GELU(), nn.Conv1d(width, width, 3, padding=1))
+        self.exit = nn.Conv1d(width, 4, 1)
 
     def forward(self, features: Tensor) -> Tensor:
-        """[batch, 2 * frames, 768] to [batch, frames, 4] in `UNIT`s. An opening below 0 means shut."""
-        x = self.to_frames(self.entry(features.mT))
-        for block in self.blocks:
-            x = x + block(x)
-        return self.exit(x).mT
+        """[batch, frames, 768] to [batch, frames, 4] in `UNIT`s. An opening below 0 means shut."""
+        x = self.window(self.entry(features).mT)
+        return self.exit(x + self.block(x)).mT
+
+
+def hear(mel: Tensor) -> Tensor:
+    """A spectrogram [batch, 80, 4 * frames] as the articulator's input."""
+    return whisper.encoder(mel.device)(mel).unflatten(1, (-1, 2)).mean(2)
 
 
 @cache
@@ -67,10 +66,10 @@ def articulate(
 ) -> Iterator[np.ndarray]:
     """Pieces of 16 kHz sound to pieces of articulation [n, 4], `frames` in all."""
     device = torch.device(device)
-    ears, model = whisper.encoder(device), _articulator(folder or speech_folder(), device)
+    model = _articulator(folder or speech_folder(), device)
     for window, count in _windows(samples, frames):
         with torch.inference_mode():
-            outputs = model(ears(whisper.log_mel(torch.from_numpy(window)[None].to(device))))
+            outputs = model(hear(whisper.log_mel(torch.from_numpy(window)[None].to(device))))
         values = outputs[0, CONTEXT : CONTEXT + count].cpu().numpy() * np.array(UNIT, np.float32)
         values[:, OPENING] = values[:, OPENING].clip(0)
         yield values

@@ -21,7 +21,7 @@ from talking.files import PathLike, output_file, replacing
 from talking.footage.clips import find_videos, recipe_of, track_clips
 from talking.progress import Progress, reporting, silent
 from talking.speech import whisper
-from talking.speech.model import UNIT, VERSION, WINDOW, Articulator
+from talking.speech.model import UNIT, VERSION, WINDOW, Articulator, hear
 from talking.speech_training.takes import Sentence, make_sentence, make_take
 from talking.speech_training.template import build_template
 from talking.threads import torch_in_order
@@ -32,7 +32,7 @@ from talking.training.settings import work_folder
 @dataclass(frozen=True)
 class SpeechSettings:
     steps: int = 4000
-    takes: int = 1600  # ten-second examples, 0.8 MB each on disk
+    takes: int = 1600  # ten-second examples, 0.4 MB each on disk
     hold_out_every: int = 16  # the first clip and every 16th after it are left for testing; 0 keeps all
     seed: int = 0
     credit: str = ""
@@ -46,14 +46,15 @@ class SpeechTrainee(Trainee):
 
     def forward(self, step: int, random: np.random.Generator) -> dict[str, Tensor]:
         chosen, start = random.integers(len(self.takes), size=12), random.integers(WINDOW // 2 + 1)
-        device = self.articulator.to_frames.weight.device
-        features = torch.from_numpy(self.takes["features"][chosen, 2 * start : 2 * start + WINDOW]).to(device).float()
+        device = self.articulator.exit.weight.device
+        features = torch.from_numpy(self.takes["features"][chosen, start : start + WINDOW // 2]).to(device).float()
         target = torch.from_numpy(self.takes["values"][chosen, start : start + WINDOW // 2]).to(device)
         target = target / target.new_tensor(UNIT)
-        found = self.articulator(features)
+        # Heavy noise leaves only the features' strongest directions, which are the ones that other voices share.
+        found = self.articulator(features + 2 * torch.randn_like(features[0]))
         # Where the lips meet, aim below zero, so that an unsure answer still shuts them.
         shut = (target < 0.15) & (torch.arange(4, device=device) == OPENING)
-        error = torch.where(shut, (found + 0.3).clamp_min(0), found - target)
+        error = torch.where(shut, 2 * (found + 0.3).clamp_min(0), found - target)
         weight = target.new_tensor([0.5, 2, 0.5, 0.5])
         change = torch.where(shut, found.clamp_min(0), found - target).diff(dim=1)
         return {
@@ -62,21 +63,32 @@ class SpeechTrainee(Trainee):
         }
 
     def make_optimizer(self) -> torch.optim.Optimizer:
-        return torch.optim.AdamW(self.parameters(), 2e-3, weight_decay=0.2, fused=True)
+        return torch.optim.AdamW(self.parameters(), 1e-3, weight_decay=0.2, fused=True)
 
     def rate(self, step: int, group: dict[str, object]) -> float:
         return min((step + 1) / 100, 1 - step / self.steps)
 
+    @torch.no_grad()
+    def finished(self) -> Articulator:
+        """An unsure network mumbles, so its outputs are scaled up to the size of the real movements."""
+        model, takes = self.articulator.cpu(), self.takes[:200]
+        found = model(torch.tensor(takes["features"]).float())
+        found[..., OPENING].clamp_(min=0)
+        gains = (torch.tensor(takes["values"]) / torch.tensor(UNIT)).abs().mean((0, 1)) / found.abs().mean((0, 1))
+        for parameter in model.exit.parameters():
+            parameter.transpose(0, -1).mul_(gains.nan_to_num(1).clamp(1, 1.5))
+        return model
+
 
 def _record_takes(path: Path, sentences: list[Sentence], settings: SpeechSettings, progress: Progress) -> None:
-    layout = np.dtype([("features", "f2", (2 * WINDOW, whisper.FEATURES)), ("values", "f4", (WINDOW, 4))])
+    layout = np.dtype([("features", "f2", (WINDOW, whisper.FEATURES)), ("values", "f4", (WINDOW, 4))])
     device = PartialState().device
-    ears = whisper.encoder(device)
+    whisper.encoder(device)  # loaded here, so that the threads share one
 
     def record(index: int) -> tuple[np.ndarray, np.ndarray]:
         sound, values = make_take(sentences, np.random.default_rng([settings.seed, index]))
         mel = interpolate(whisper.log_mel(torch.from_numpy(sound)[None].to(device)), 4 * WINDOW, mode="linear")
-        return ears(mel)[0].half().cpu().numpy(), values
+        return hear(mel)[0].half().cpu().numpy(), values
 
     with replacing(path) as draft:
         takes = np.lib.format.open_memmap(draft, "w+", layout, (settings.takes,))
@@ -115,7 +127,7 @@ def train_speech(
     if train(trainee, settings.steps, work, settings.seed, progress).is_main_process:
         about = {"version": VERSION, **asdict(settings), "clips": len(clips), "held_out": [v.name for v in held_out]}
         with replacing(output / "articulator.safetensors") as draft:
-            save_file(trainee.articulator.state_dict(), draft)
+            save_file(trainee.finished().state_dict(), draft)
         with replacing(output / TEMPLATE_FILE) as draft:
             save_arrays(template._asdict(), draft)
         with replacing(output / "speech.json") as draft:
