@@ -8,14 +8,17 @@ from talking.portrait.instant.photo import Photo, ramp, sample
 
 _NOSE = [168, 6, 195, 4, 2, 129, 358, 198, 420]
 _CHEEKS = [205, 425, 50, 280, 212, 432, 187, 411, 214, 434, 117, 346, 230, 450]
+_BROWS = [70, 105, 107, 55, 300, 334, 336, 285]
 _EYE_CORNERS = [33, 133, 263, 362]
-_SINGLES = [*landmarks.OVAL, *landmarks.BROWS[0], *landmarks.BROWS[1], *_NOSE, *_CHEEKS, *_EYE_CORNERS, 199, 170, 395]
+_SINGLES = [*landmarks.OVAL, *_BROWS, *_NOSE, *_CHEEKS, *_EYE_CORNERS, 199, 170, 395]
 # Each handle is halfway between two landmarks.
 _HANDLES = np.array(
     [(point, point) for point in _SINGLES + landmarks.MOUTH_CORNERS]
     + list(zip(landmarks.UPPER_LIP_INNER, landmarks.LOWER_LIP_INNER, strict=True))[1:-1:2]
-    + [(33, 133), (263, 362)]
 )
+# Whole eyes go with their corners, since the lids are moved apart from this.
+_EYES = np.array([[33, 133], [263, 362]])
+_LIDS = np.array([[160, 158, 145], [387, 385, 374]])
 _DEPTH_TRUST = np.array([1, 1, 0.4], np.float32)  # the tracker overstates how far the jaw draws back
 
 
@@ -33,7 +36,7 @@ class Flesh:
             middle = photo.points[_EYE_CORNERS, :2].mean(0)
             u, v = np.moveaxis(nodes - middle, -1, 0)
             fade *= 1 - ramp(v, -0.36, -0.15) * ramp(v, 0.6, 0.33) * ramp(abs(u), 1.1, 0.85)
-        handles = photo.points[_HANDLES, :2].mean(1).astype(float)
+        handles = np.r_[photo.points[_HANDLES].mean(1), photo.points[_LIDS.ravel()]][:, :2].astype(float)
         weights = spread_moves(handles, np.eye(len(handles)), nodes.reshape(-1, 2), 0.16)
         self._weights = (weights * fade.reshape(-1, 1)).astype(np.float32)  # [nodes, handles]
         self._to_cells = np.linalg.inv(np.c_[nodes[0, 1] - nodes[0, 0], nodes[1, 0] - nodes[0, 0]]).astype(np.float32)
@@ -42,7 +45,8 @@ class Flesh:
     def origins(self, face: np.ndarray, places: np.ndarray) -> np.ndarray:
         """Where the skin at `places` [h, w, 2] in `face` [478, 3] was in the photo, both as offsets from the box's
         nodes, in cells."""
-        moves = ((face - self._face)[_HANDLES].mean(1) * _DEPTH_TRUST) @ self._facing.T @ self._to_cells.T
+        moves = (face - self._face)[np.r_[_HANDLES, _EYES.repeat(_LIDS.shape[1], 0)]].mean(1)
+        moves = (moves * _DEPTH_TRUST) @ self._facing.T @ self._to_cells.T
         field, origins = (self._weights @ moves).reshape(places.shape), places
         for _ in range(6):  # a fixed point, damped because the corners of a smile stretch the skin a long way
             at = self._cells + origins

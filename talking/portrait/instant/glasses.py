@@ -16,4 +16,4 @@ def bridge_strength(photo: Photo, look: Look) -> float:
 
 
 def wears_glasses(photo: Photo, look: Look) -> bool:
-    return bridge_strength(photo, look) > 0.08
+    return bridge_strength(photo, look) > 0.05

@@ -7,6 +7,8 @@ from talking.portrait.instant.photo import Photo, ramp
 
 # All that can move, on the plane about the middle of the head.
 REACH = np.array([[-2.5, -3.0], [2.5, 2.9]])
+# Tilt and sway slide the outline over the background, most of which the photo does not show.
+_RESTRAINT = np.array([1, 1, 0.65, 0.7, 1])
 
 
 def head_centre(photo: Photo) -> np.ndarray:
@@ -32,5 +34,5 @@ class Head:
 
     def moves(self, turn: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """How far each node moves on the plane [h, w, 2], for a small rotation vector [3] and a shift [2]."""
-        amounts = np.r_[self._facing @ turn, shift].astype(np.float32)
-        return (self._fields.reshape(-1, 5) @ amounts).reshape(self._fields.shape[:3])
+        amounts = np.r_[self._facing @ turn, shift] * _RESTRAINT
+        return (self._fields.reshape(-1, 5) @ amounts.astype(np.float32)).reshape(self._fields.shape[:3])

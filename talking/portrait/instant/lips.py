@@ -42,11 +42,13 @@ class Lips(Opening):
         pursed = float(ramp(change[ROUNDING] - 1.2 * change[SPREAD], -0.03, 0.06))
         width = (0.97 - 0.3 * pursed) * (0.8 + 0.2 * ramp(lengths[OPENING], 0, 0.08))
         inside = (1 - np.square(self.across / width)).clip(0)
-        lens = gaussian_filter1d(inside**0.75, 0.25 * self._smoothing)
+        lens = gaussian_filter1d(inside**0.66, 0.25 * self._smoothing)
         if self.parted:
             share = max(lengths[OPENING], 0) / self._lengths[OPENING]
             gap = own * min(share, 1) + lens * max(change[OPENING], 0)
-            gap = np.maximum(gap, np.minimum(own, 0.008))  # the shadow where they meet, which this photo lacks
+            gap = np.maximum(
+                gap, np.minimum(own, 0.006 + self._softness)
+            )  # the shadow where they meet, which this photo lacks
         else:
             gap = lens * max(lengths[OPENING] - max(self._lengths[OPENING], 0), 0)
         half = (gap - own) / 2

@@ -24,7 +24,7 @@ class Look:
         self._spread = 4 * ((face - self._mean) @ self._axes).std(0)
         light = self.picture @ LUMA
         self.softness = max(self._softness(light), 0.45 / photo.unit)
-        self.grain = self._grain(light)
+        self._texture = self._grain(light)
 
     def inside(self, outline: list[int]) -> np.ndarray:
         """The colours [n, 3] within an outline of landmarks."""
@@ -36,6 +36,10 @@ class Look:
         """The colours [n, 3] near a landmark."""
         u, v = self._points[point, :2]
         return self.picture[np.hypot(self.sheet.u - u, self.sheet.v - v) < radius + 1 / self.sheet.density]
+
+    def grain_at(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+        """A factor about 1 [h, w] that gives a flat colour the photo's texture."""
+        return self.sheet.read(self._texture, u, v)
 
     def in_gamut(self, colour: np.ndarray) -> np.ndarray:
         """The nearest colour [3] that this picture could hold: grey in a grey photo, and sepia in a sepia one."""
@@ -58,7 +62,7 @@ class Look:
             x, y = ((self._points[cheek, :2] - self.sheet.low) * self.sheet.density).astype(int).clip(radius)
             patches.append(fine[y - radius : y + radius, x - radius : x + radius])
         patch = min(patches, key=np.std)
-        limit = 3 * np.median(abs(patch))  # what stands out further is a wrinkle or a rim, not grain
+        limit = min(3 * np.median(abs(patch)), 0.06)  # what stands out further is a wrinkle or a rim, not grain
         rest = [(0, max(0, whole - part)) for whole, part in zip(light.shape, patch.shape, strict=True)]
         return 1 + np.pad(patch.clip(-limit, limit), rest, "wrap")
 

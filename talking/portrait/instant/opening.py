@@ -10,7 +10,7 @@ import numba
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from talking.portrait.instant.photo import Box, Photo
+from talking.portrait.instant.photo import Box, Photo, sample
 
 COLUMNS = 128
 UPPER, LOWER = 2, 3  # the knots on the edges
@@ -34,13 +34,24 @@ def curve(line: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 class Opening:
-    def __init__(self, photo: Photo, columns: np.ndarray, knots: np.ndarray, softness: float) -> None:
-        """`knots` [COLUMNS, 6] are heights in the photo at the evenly spaced `columns`."""
+    def __init__(
+        self, photo: Photo, columns: np.ndarray, knots: np.ndarray, softness: float, headroom: float = 0
+    ) -> None:
+        """`knots` [COLUMNS, 6] are heights in the photo at the evenly spaced `columns`.
+
+        `headroom` is how much more than the gap, above it, is to be painted.
+        """
+        self._headroom = round(headroom * photo.unit)
         self.columns, self.knots, self._softness = columns, knots.astype(np.float32), softness
         self._to_plane, self._down = photo.to_plane, photo.to_pixels[:, 1].copy()
         slack = 0.16  # the furthest that an expression carries the slit
         low, high = np.array([columns[0], knots.min()]), np.array([columns[-1], knots.max()])
         self.box = photo.box(low - slack, high + slack)
+
+    def at(self, u: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """`values` [COLUMNS] at the places `u` [h, w]."""
+        cells = (u - self.columns[0]) / (self.columns[1] - self.columns[0])
+        return sample(values[None].astype(np.float32), cells, np.zeros_like(cells))
 
     def part(self, sources: np.ndarray, knots: np.ndarray) -> tuple[Box, Gap] | None:
         """Change `sources` [h, w, 2], the pixel of the photo that each one shows, so as to move the knots.
@@ -55,6 +66,7 @@ class Opening:
         rows, columns = (np.flatnonzero(gap[0].any(axis)) for axis in (1, 0))
         if not len(rows):
             return None
+        rows[0] = max(rows[0] - self._headroom, 0)
         (top, bottom), (left, right) = rows[[0, -1]] + self.box[0].start, columns[[0, -1]] + self.box[1].start
         box = slice(top, bottom + 1), slice(left, right + 1)
         return box, Gap(*gap[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from talking.face import landmarks
-from talking.face.articulation import SPREAD, measure
+from talking.face.articulation import JAW, OPENING, SPREAD, measure
 from talking.face.expressions import ACTIONS, expression_of, strengths
 from talking.face.pose import template
 from talking.face.rig import Rig
@@ -11,6 +11,8 @@ from talking.portrait.instant.photo import ramp
 from talking.portrait.instant.puppet import Puppet
 from talking.speech.motion import Motion
 
+_WIDEST = 0.24  # what the opening tends to, however loud the shout
+_JAW_WITH_OPENING = 0.22  # more of the opening comes from the jaw, or the upper lip would curl off the teeth
 _SMILE, _LIFT = ACTIONS.index("smile"), ACTIONS.index("lift")
 
 
@@ -23,12 +25,22 @@ def own_smile(face: np.ndarray) -> float:
 
 def faces_for(puppet: Puppet, motion: Motion, actions: np.ndarray | None) -> np.ndarray:
     """Faces [n, 478, 3]. `actions` [actions] take the place of the photo's expression; None keeps it."""
-    face, wanted = (
-        puppet.photo.face,
-        np.tile(strengths("neutral") if actions is None else actions, (len(motion.blink), 1)),
-    )
-    if actions is not None:
-        smile = own_smile(face)
-        wanted[:, _SMILE] = max(actions[_SMILE] - smile, 0.5 * actions[_SMILE]) if actions[_SMILE] > 0.2 else -smile
-    wanted[:, _LIFT] += motion.brows
-    return Rig(face)(motion.articulation, expression_of(wanted), motion.blink, motion.gaze)
+    face = puppet.photo.face
+    smile = own_smile(face)
+    if actions is None:
+        actions = strengths("neutral")
+        actions[_SMILE] = -0.35 * smile  # nobody holds a grin for the camera while they talk
+    else:
+        actions, asked = actions.copy(), actions[_SMILE]
+        actions[_SMILE] = max(asked - smile, 0.5 * asked) if asked > 0.35 else asked - 1.15 * smile
+    wanted = np.tile(actions, (len(motion.brows), 1))
+    wanted[:, _LIFT] = 0.7 * (
+        actions[_LIFT] + motion.brows
+    )  # any higher needs folds on the forehead, which a warp lacks
+    wanted[:, _SMILE] = np.minimum(actions[_SMILE], 0.8 * actions[_SMILE])
+    articulation = motion.articulation.copy()
+    articulation[:, OPENING] = _WIDEST * np.tanh(articulation[:, OPENING] * 1.08 / _WIDEST)
+    # A grin bares the whole of the teeth, so the lips must part further before the mouth is seen to open.
+    articulation[:, OPENING] *= 1 + 0.35 * ramp(measure(face)[OPENING], 0.05, 0.12) * min(smile, 1)
+    articulation[:, JAW] += _JAW_WITH_OPENING * articulation[:, OPENING]
+    return Rig(face)(articulation, expression_of(wanted), motion.blink, motion.gaze)

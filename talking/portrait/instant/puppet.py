@@ -59,7 +59,7 @@ class Puppet:
             patches.append((box, gap.cover, self._mouth.paint(gap, skull[..., 0], skull[..., 1], lengths)))
         for eye in self._eyes:
             if shown := eye.part(sources, eye.shaped(face)):
-                patches.append((shown[0], shown[1].cover, eye.paint(shown[1], face)))
+                patches += [(shown[0], *layer) for layer in eye.paint(shown[1], face)]
 
         moved = cv2.remap(self._person, sources, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
         for box, cover, colours in patches:
