@@ -6,6 +6,7 @@ Each clause is compared by meaning with the phrases in presets/prompts.toml. Sen
 
 import re
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
@@ -35,7 +36,7 @@ _MORE = re.compile(
 _OPPOSITES = {"happy": "sad", "calm": "fearful"}  # the lack of any other emotion is a neutral face
 _LIVELINESS = {"still": (0.35, 0.1), "lively": (1.5, 1.8)}  # plain, strong
 _AROUSAL = {"calm": -0.35, "sad": -0.3, "happy": 0.15, "angry": 0.25, "fearful": 0.1, "surprised": 0.15}
-_SURE = 0.3  # the least score that is not a guess
+_SURE = 0.18  # the least score that is not a guess
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,7 @@ class Reading:
 
 
 class _Examples(NamedTuple):
+    centre: np.ndarray  # [384] what all the phrases share
     vectors: np.ndarray  # [phrases, 384]
     kinds: np.ndarray  # [phrases] an emotion, "still", "lively" or "other"
     strengths: np.ndarray  # [phrases]
@@ -81,8 +83,17 @@ class _Examples(NamedTuple):
     to_scores: np.ndarray  # [phrases, names] a kernel ridge regression
 
 
+def _in_context(texts: Sequence[str]) -> np.ndarray:
+    """In a sentence, a word such as "cross" or "blue" has the sense that it has for a face."""
+    return embed([f"She looks {text}." for text in texts])
+
+
+def _about(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    return (vectors - centre) / np.linalg.norm(vectors - centre, axis=-1, keepdims=True)
+
+
 def _likeness(vectors: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return np.exp(2 * (vectors @ others.T - 1)) - np.exp(-2)
+    return np.exp(vectors @ others.T - 1) - np.exp(-1)
 
 
 @cache
@@ -91,21 +102,24 @@ def _examples() -> _Examples:
     levels = {"slight": SLIGHT, "plain": PLAIN, "strong": STRONG}
     rows = [(text, kind, levels[level]) for kind in table for level, texts in table[kind].items() for text in texts]
     texts, kinds, values = zip(*rows, strict=True)
-    vectors, wanted = embed(texts), np.equal.outer(kinds, list(table))
-    to_scores = np.linalg.solve(_likeness(vectors, vectors) + 0.1 * np.eye(len(rows)), wanted)
-    return _Examples(vectors, np.array(kinds), np.array(values), list(table), to_scores)
+    embedded = _in_context(texts)
+    centre = embedded.mean(0)
+    vectors, wanted = _about(embedded, centre), np.equal.outer(kinds, list(table))
+    to_scores = np.linalg.solve(_likeness(vectors, vectors) + 0.3 * np.eye(len(rows)), wanted)
+    return _Examples(centre, vectors, np.array(kinds), np.array(values), list(table), to_scores)
 
 
 def _meanings(text: str) -> dict[str, float]:
     """The emotion and the kind of motion that `text` names, if it does, each with its strength."""
-    examples, vector = _examples(), embed([text])[0]
+    examples = _examples()
+    vector = _about(_in_context([text])[0], examples.centre)
     scores = dict(zip(examples.names, _likeness(vector, examples.vectors) @ examples.to_scores, strict=True))
     found = {}
     for group in (EMOTIONS, _LIVELINESS):
         kind = max(group, key=scores.__getitem__)
-        if scores[kind] > max(_SURE, scores["other"], 0.7 * max(scores.values())):
+        if scores[kind] > max(_SURE, scores["other"], 0.6 * max(scores.values())):
             own = examples.kinds == kind
-            found[kind] = np.average(examples.strengths[own], weights=np.exp(20 * examples.vectors[own] @ vector))
+            found[kind] = np.average(examples.strengths[own], weights=np.exp(10 * examples.vectors[own] @ vector))
     return {kind: float(strength) for kind, strength in found.items()}
 
 
@@ -113,7 +127,7 @@ def _read_clause(clause: str) -> dict[str, float]:
     negated, less, more = (bool(words.search(clause)) for words in (_NOT, _LESS, _MORE))
     bare = " ".join(_MORE.sub("", _LESS.sub("", _NOT.sub("", clause))).split())
     found = {}
-    for kind, strength in (_meanings(bare) if bare else {}).items():
+    for kind, strength in (_meanings(bare) if re.search("[a-z]", bare) else {}).items():
         if kind in _LIVELINESS:
             if negated:
                 found["still" if kind == "lively" else "lively"] = STRONG if kind == "lively" and not more else PLAIN

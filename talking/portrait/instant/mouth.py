@@ -29,14 +29,13 @@ class Mouth:
         row = np.linspace(-0.36, 0.36, 73)
         seen = np.maximum.accumulate(photo.facing[0, 0] * row + photo.facing[0, 2] * (teeth.arch_depth(row) + 0.04))
         across = np.interp(sheet.u - lips.centre, seen, row) / np.clip(self._lengths[3] / 0.58, 0.92, 1.05)
-        middle = np.interp(lips.centre, lips.columns, 0.85 * upper + 0.15 * lower)
-        bite = middle + 0.026 + (photo.facing[1, 2] - 0.1) * teeth.arch_depth(across.clip(-0.3, 0.3))
-        side_light = _side_light(look, across)
-        self._upper = self._row(teeth.UPPER_ROW, across, bite - sheet.v, flesh, side_light)
+        middle = np.interp(lips.centre, lips.columns, 0.73 * upper + 0.27 * lower)
+        bite = middle + 0.031 + (photo.facing[1, 2] - 0.1) * teeth.arch_depth(across.clip(-0.3, 0.3))
+        lighting = _lighting(look, across)
+        self._upper = self._row(teeth.UPPER_ROW, across, bite - sheet.v, flesh, lighting)
         self._own = self._own_teeth(photo)
-        if self._own:  # a smile hides the lower teeth, so they must not come into view at once
-            bite += 0.68 * min(self._lengths[OPENING], _CROWN + 0.03)
-        lower_row = self._row(teeth.LOWER_ROW, across, sheet.v - bite + 0.002, flesh, 0.66 * side_light)
+        bite += 0.52 * max(self._lengths[OPENING], 0)  # as far as the jaw hangs in the photo
+        lower_row = self._row(teeth.LOWER_ROW, across, sheet.v - bite + 0.008, flesh, 0.66 * lighting)
         self._lower = _over(lower_row, self._tongue(across, sheet.v - bite, flesh))
         self._upper, self._lower = (sheet.blur(layer, look.softness) for layer in (self._upper, self._lower))
 
@@ -99,7 +98,7 @@ class Mouth:
         colour = layers[..., :3] + (1 - layers[..., 3:]) * self._throat
 
         height, below_lip = gap.lower - gap.upper, (gap.v - gap.upper).clip(0)
-        light = (1 - 0.62 * np.exp(-below_lip / 0.014)) * (0.12 + 0.88 * ramp(height, 0.008, 0.065))
+        light = (1 - 0.62 * np.exp(-below_lip / 0.014)) * (0.12 + 0.88 * ramp(height, 0.008, 0.06))
         light *= 1 - 0.3 * np.exp(-(gap.lower - gap.v).clip(0) / 0.008)
         light *= 0.5 + 0.5 * ramp(height / height.max(), 0.35, 0.9)  # the corners are deepest in shadow
         grain = self._look.grain_at(u, v)
@@ -117,14 +116,14 @@ def _over(front: np.ndarray, behind: np.ndarray) -> np.ndarray:
 def _colours(look: Look) -> tuple[np.ndarray, np.ndarray]:
     """Of enamel and of the tongue [3], in the photo's light."""
     skin, white = look.skin + 1, look.eye_white + 1
-    tint = (skin / (skin @ LUMA)) ** 0.3 * (white / (white @ LUMA)) ** 0.12 * _IVORY
-    brightness = min(max(1.12 * skin @ LUMA, 0.55 * (skin + white) @ LUMA), 228)
+    tint = (skin / (skin @ LUMA)) ** 0.24 * (white / (white @ LUMA)) ** 0.12 * _IVORY
+    brightness = min(max(1.25 * skin @ LUMA, 0.6 * (skin + white) @ LUMA), 238)
     flesh = (0.6 * look.lips + 0.25 * look.skin) * np.array([1.08, 0.8, 0.9])
     return look.in_gamut(brightness * tint / (tint @ LUMA)), look.in_gamut(flesh)
 
 
-def _side_light(look: Look, across: np.ndarray) -> np.ndarray:
+def _lighting(look: Look, across: np.ndarray) -> np.ndarray:
     """Teeth are darker on the side where the cheek is."""
     left, right = (np.median(look.around(cheek, 0.1) @ LUMA) + 10 for cheek in (205, 425))
     slope = np.clip(np.log(right / left), -0.8, 0.8) / 0.7
-    return np.exp(slope * across - 0.12 * abs(slope)).clip(0, 1)
+    return np.exp(slope * across - 0.06 * abs(slope)).clip(0, 1)

@@ -43,7 +43,7 @@ def draw_row(row: Row, across: np.ndarray, rise: np.ndarray) -> tuple[np.ndarray
     cover = ramp(above_tip, -0.002, 0.002) * ramp(side, bounds[-1], bounds[-1] - 0.05)
     from_crack = (1 - abs(within)) * np.take(row.widths, tooth) / 2
     uneven = 1 + 0.025 * np.sin(2.4 * tooth + 2 * np.sign(across))
-    light = uneven * (1 - 0.09 * within**2) * (1 - 0.34 * np.exp(-np.square(from_crack / 0.0035)))
+    light = uneven * (1 - 0.09 * within**2) * (1 - 0.42 * np.exp(-np.square(from_crack / 0.0035)))
     light *= (0.86 + 0.14 * ramp(above_tip, 0, 0.02)) * (1 - 0.72 * ramp(side, 0.07, 0.31))
     gum = ramp(rise - row.height * (1 - 0.1 * tooth.clip(0, 2)) + 0.03 * abs(within) ** 2.5, -0.004, 0.004)
     return cover.astype(np.float32), light.astype(np.float32), gum.astype(np.float32)
