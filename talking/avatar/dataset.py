@@ -1,0 +1,173 @@
+"""A person's footage, made ready to train on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from talking.avatar.performance import Performance, body_poses, cut_outs, perform, trusted
+from talking.face import landmarks
+from talking.face.articulation import OPENING, eye_opening, measure
+from talking.face.expressions import EMOTIONS
+from talking.face.matte import grow, polygon
+from talking.face.pose import Pose, template
+from talking.face.rig import Rig
+from talking.files import replacing
+from talking.footage.clips import Clip
+from talking.footage.labels import emotion_label
+from talking.footage.shoulders import track_shoulders
+from talking.footage.sync import synchronised
+from talking.media.images import warp
+from talking.progress import Progress, reporting
+
+_THUMBNAIL = 64
+
+
+@dataclass
+class Dataset:
+    """Arrays have one row for each frame that trains."""
+
+    clips: list[Clip]
+    sources: np.ndarray  # [n, 2] the clip's number and the frame's
+    pictures: np.ndarray  # [n, size, size, 4] premultiplied uint8, on disk
+    pixels: np.ndarray  # [n, 478, 3]
+    faces: np.ndarray  # [n, 478, 3] the rig's, corrected by the tracker where that is sure
+    articulation: np.ndarray  # [n, 4]
+    expression: np.ndarray  # [n, 478, 3]
+    head: Pose
+    body: Pose
+    rig: Rig
+    habit: np.ndarray  # [4]
+    emotions: dict[str, np.ndarray]  # [478, 3] each
+    reference: int  # the frame that the Gaussians are laid on
+    other_hair: np.ndarray  # bool [n]: the hair is not as in the reference, so only the face is learned
+    offsets: list[float]  # frames by which each clip's sound trailed
+
+
+def choose_frames(clips: list[Clip], most: int) -> list[np.ndarray]:
+    """For each clip, bool [frames]: every frame with a face, or `most` of them spread evenly."""
+    found = np.concatenate([clip.found for clip in clips])
+    wanted, candidates = np.zeros_like(found), np.flatnonzero(found)
+    wanted[candidates[np.linspace(0, len(candidates) - 1, min(most, len(candidates))).astype(int)]] = True
+    return np.split(wanted, np.cumsum([len(clip.found) for clip in clips])[:-1])
+
+
+def prepare(clips: list[Clip], wanted: list[np.ndarray], size: int, work: Path, progress: Progress) -> Dataset:
+    sources = np.array([(number, frame) for number, keep in enumerate(wanted) for frame in np.flatnonzero(keep)])
+    if not (work / "pictures.npy").exists():
+        with replacing(work / "pictures.npy") as draft, draft.open("wb") as file:
+            header = {"descr": "|u1", "fortran_order": False, "shape": (len(sources), size, size, 4)}
+            np.lib.format.write_array_header_1_0(file, header)
+            made = (picture for clip, keep in zip(clips, wanted, strict=True) for picture in cut_outs(clip, size, keep))
+            for picture in reporting(made, "Cutting out", len(sources), progress):
+                file.write(picture.tobytes())
+    pictures = np.load(work / "pictures.npy", "r")
+
+    shape = np.mean([perform(clip, size, template().shape).faces.mean(0) for clip in clips], 0)
+    acts = [perform(clip, size, shape) for clip in clips]
+    labels = [emotion_label(clip.path) for clip in clips]
+    rig = _fit_rig(acts, labels)
+    expressions = [act.expression(rig) for act in acts]
+    heard, offsets = zip(*reporting(map(synchronised, clips), "Synchronising", len(clips), progress), strict=True)
+
+    def rows(each_clip: list[np.ndarray]) -> np.ndarray:
+        return np.concatenate([values[keep] for values, keep in zip(each_clip, wanted, strict=True)])
+
+    faces = rows([_corrected(act, rig, expression) for act, expression in zip(acts, expressions, strict=True)])
+    pixels, articulation = rows([act.pixels for act in acts]), rows([act.articulation for act in acts])
+    head = Pose(*(rows([act.head[part] for act in acts]) for part in range(3)))
+    reference, other_hair = _choose_reference(pictures, pixels, faces, head, sources[:, 0])
+    chin = pixels[reference, landmarks.CHIN, 1] / size
+    shoulders = [
+        gaussian_filter1d(track_shoulders(pictures[reference], chin, pictures[start:stop]), 1, axis=0, mode="nearest")
+        for start, stop in zip(
+            *(np.searchsorted(sources[:, 0], range(len(clips)), side) for side in ("left", "right")), strict=True
+        )
+        if stop > start
+    ]
+    body = body_poses(head.pick(reference), np.concatenate(shoulders))
+    emotions = {
+        name: np.concatenate([e for e, label in zip(expressions, labels, strict=True) if label == name]).mean(0)
+        for name in EMOTIONS
+        if name in labels and name != "neutral"
+    }
+    habit = _habit(articulation, rows(list(heard)))
+    parts = pictures, pixels, faces, articulation, rows(expressions), head, body, rig, habit, emotions
+    return Dataset(clips, sources, *parts, reference, other_hair, list(offsets))
+
+
+def _fit_rig(acts: list[Performance], labels: list[str | None]) -> Rig:
+    """The person's own way of moving, drawn towards the template's where the footage says little."""
+    values = np.concatenate([act.articulation - act.articulation.mean(0) for act in acts])
+    moves = np.concatenate([act.faces - act.faces.mean(0) for act in acts])
+    usual = template().speech
+    left_over = (moves - np.tensordot(values, usual, 1)).reshape(len(values), -1)
+    change = np.linalg.solve(values.T @ values + 0.02 * np.eye(4), values.T @ left_over).reshape(usual.shape)
+    speech = usual + change * np.interp(template().shape[:, 1], [0.1, 0.4], [0, 1])[:, None] * [1, 1, 0]
+    speech = np.tensordot(np.linalg.inv(measure(speech)), speech, 1).astype(np.float32)
+    calm = [act for act, label in zip(acts, labels, strict=True) if label == "neutral"]
+    calm = calm or [act for act, label in zip(acts, labels, strict=True) if label is None] or acts
+    silent = np.concatenate([act.faces - np.tensordot(act.articulation, speech, 1) for act in calm])
+    eyes = eye_opening(silent)
+    rig = Rig(np.median(silent[eyes >= np.quantile(eyes, 0.35)], 0), speech)
+    return Rig(rig.shut(rig.neutral).astype(np.float32), speech)
+
+
+def _corrected(act: Performance, rig: Rig, expression: np.ndarray) -> np.ndarray:
+    faces = rig(act.articulation, expression, np.zeros(len(expression)), act.gaze(rig))
+    return faces + gaussian_filter1d(act.faces - faces, 0.6, axis=0, mode="nearest") * trusted()
+
+
+def _habit(seen: np.ndarray, heard: np.ndarray) -> np.ndarray:
+    speaking = heard[:, OPENING] > 0.01
+    if speaking.sum() < 25:
+        return np.ones(4, np.float32)
+    # The square root goes only half way, since a few sentences say little about a person.
+    return np.sqrt(seen[speaking].std(0) / heard[speaking].std(0)).clip(0.9, 1.25).astype(np.float32)
+
+
+def inner_face(pixels: np.ndarray, size: int) -> np.ndarray:
+    """From the brows to the chin: bool [size, size]."""
+    outline = cv2.convexHull(pixels[[*np.ravel(landmarks.BROWS), *landmarks.JAW_LINE[1:-1]], :2].astype("f4"))[:, 0]
+    return polygon(outline, (size, size))
+
+
+def _choose_reference(
+    pictures: np.ndarray, pixels: np.ndarray, faces: np.ndarray, head: Pose, clip_of: np.ndarray
+) -> tuple[int, np.ndarray]:
+    """A typical frame that shows eyes and teeth, and which frames belong to clips with unusual hair."""
+    size = pictures.shape[1]
+    target = pixels.mean(0)[:, :2] * _THUMBNAIL / size
+    small = []
+    for picture, points in zip(pictures, pixels, strict=True):
+        to_picture = np.linalg.lstsq(np.c_[target, np.ones(len(target))][landmarks.RIGID], points[landmarks.RIGID, :2])[
+            0
+        ]
+        small.append(warp(picture, to_picture.T, (_THUMBNAIL, _THUMBNAIL)))
+    aligned = np.array(small, np.float32)
+    difference = np.abs(aligned - np.median(aligned, 0))
+    forehead = grow(polygon(target[landmarks.OVAL], aligned.shape[1:]), 1) & ~inner_face(target, _THUMBNAIL)
+    forehead[round(target[landmarks.EYE_CORNERS, 1].mean()) :] = False
+    by_clip = {
+        clip: np.abs(np.median(aligned[clip_of == clip], 0) - np.median(aligned, 0))[forehead].mean()
+        for clip in set(clip_of)
+    }
+    print(by_clip)
+    limit = 2 * np.median(list(by_clip.values())) + 2
+    other_hair = np.array([by_clip[clip] > limit for clip in clip_of])
+
+    def unusual(values: np.ndarray, quantile: float) -> np.ndarray:
+        return np.abs(values - np.quantile(values, quantile)) / (values.std() + 1e-6)
+
+    turn = np.linalg.norm(head.rotation - head.rotation.mean(0), axis=(1, 2))
+    costs = [
+        unusual(difference.mean((1, 2, 3)), 0),
+        unusual(turn, 0),
+        unusual(head.rotation[:, 2, 0] ** 2, 0) / 2,
+        unusual(eye_opening(faces), 0.7),
+        2 * unusual(measure(faces)[:, OPENING], 0.88),
+        10 * other_hair,
+    ]
+    return int(np.argmin(np.sum(costs, 0))), other_hair

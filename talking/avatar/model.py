@@ -1,0 +1,161 @@
+"""An avatar: Gaussians in face space, and how a frame's face and pose move them."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize, pad
+
+from talking.avatar.networks import AUDIO, COLUMNS, EMOTION, EYES, Deformer
+from talking.avatar.skinning import Skin
+from talking.avatar.stage import placement
+from talking.face import landmarks
+from talking.face.articulation import OPENING, eye_opening
+from talking.face.expressions import strengths_in
+from talking.face.pose import Pose
+from talking.face.rig import Rig
+from talking.splat.scene import SH_CONSTANT, Gaussians
+
+# A Gaussian's attributes. Scales are logarithms, colour is RGB from 0 to 1, and opacity is a logit.
+POSITION, ROTATION, SCALE, COLOUR, OPACITY = slice(0, 3), slice(3, 7), slice(7, 10), slice(10, 13), 13
+LOOK = slice(10, 14)
+# The table that Gaussians follow: the rig's points, a row that shows the hidden eyelids, then the control points.
+LID_ROW = landmarks.COUNT
+FIRST_CONTROL_ROW = LID_ROW + 1
+DETAILS = 7 + EMOTION.stop - EMOTION.start
+
+# What one unit of a network's output means for each attribute.
+OUTPUT_UNIT = (0.01, 0.01, 0.001, *[0.03] * 4, 0.1, 0.1, 0, *[0.05] * 3, 0.3, 0, 0)
+_CONTROL_UNIT = np.array([0.03, 0.07, 0.02, 0.03, 0.03, 0.1, 0.1, 0.1], np.float32)
+
+# Multiplying by a quaternion on the left, or by its conjugate on the right, as sums of constant matrices.
+_PARTNER = torch.arange(4)[:, None] ^ torch.arange(4)
+_LEFT_SIGNS = torch.tensor([[1.0, -1, -1, -1], [1, 1, -1, 1], [1, 1, 1, -1], [1, -1, 1, 1]])
+_RIGHT_SIGNS = torch.tensor([[1.0, 1, 1, 1], [-1, 1, -1, 1], [-1, 1, 1, -1], [-1, -1, 1, 1]])
+
+
+class Drive(NamedTuple):
+    """All that differs between frames."""
+
+    moves: Tensor  # [n, 478, 3] from the face that the Gaussians were laid on
+    controls: Tensor  # [n, CONTROLS]
+    placements: Tensor  # [n, 2, 8] of the body, then the head
+
+    def pick(self, frames: slice | list[int]) -> "Drive":
+        return Drive(*(part[frames] for part in self))
+
+
+@dataclass
+class About:
+    """What an avatar's JSON holds."""
+
+    size: int  # of the pictures it was trained on
+    emotions: list[str]  # those in its footage, in the order of `Avatar.expressions`
+    switches: dict[str, bool] = field(default_factory=dict)
+    credit: str = ""
+    licence: str = ""
+    still: tuple[str, int] = ("", 0)  # the name of the clip that it was laid on, and the frame
+
+
+class Avatar(nn.Module):
+    attributes: Tensor  # [gaussians, 16]; those that can change their look come first
+    rows: Tensor  # [gaussians, 6] int32, and
+    weights: Tensor  # [gaussians, 6]: what each follows in the table
+    on_head: Tensor  # [gaussians, 1] from following the body, 0, to following the head, 1
+    details: Tensor  # [DETAILS, changing gaussians, 4] colour and opacity per control: creases, teeth, shadows
+    control_points: Tensor  # [points, 3] on the face and throat
+    control_features: Tensor  # [points, 64] from the triplane
+    control_range: Tensor  # [2, CONTROLS] what training saw; beyond it only the rig goes further
+    laid_on: Tensor  # [478, 3] the face that the Gaussians were laid on
+    neutral: Tensor  # [478, 3]
+    speech: Tensor  # [4, 478, 3]
+    habit: Tensor  # [4] how large the person's articulation is against the speech model's
+    expressions: Tensor  # [emotions, 478, 3]
+    rest: Tensor  # [2, 4, 4] the body's and the head's usual pose, from face space to the world
+
+    def __init__(self, about: About, tensors: dict[str, Tensor]) -> None:
+        super().__init__()
+        self.about, self.deformer = about, Deformer(**about.switches)
+        for name in Avatar.__annotations__:
+            self.register_buffer(name, tensors[name])
+        self.register_buffer("output_unit", torch.tensor(OUTPUT_UNIT), persistent=False)
+        self._skin: Skin | None = None
+
+    @property
+    def rig(self) -> Rig:
+        return Rig(self.neutral.cpu().numpy(), self.speech.cpu().numpy())
+
+    @property
+    def skin(self) -> Skin:
+        if self._skin is None or self._skin.rows is not self.rows:
+            self._skin = Skin(self.rows, self.weights)
+        return self._skin
+
+    def rest_poses(self) -> tuple[Pose, Pose]:
+        matrices = self.rest.cpu().numpy().astype(float)
+        scales = np.linalg.norm(matrices[:, :3, 0], axis=1)
+        body, head = (Pose(m[:3, :3] / scale, scale, m[:3, 3]) for m, scale in zip(matrices, scales, strict=True))
+        return body, head
+
+    def drive(
+        self, faces: np.ndarray, articulation: np.ndarray, expression: np.ndarray, body: Pose, head: Pose
+    ) -> Drive:
+        """For `faces` [n, 478, 3] that show `articulation` [n, 4] and `expression` [n, 478, 3], in n poses."""
+        rest = self.rest_poses()[1]
+        turn = 2 * placement(head._replace(rotation=rest.rotation.T @ head.rotation))[:, 1:4]
+        eyes = eye_opening(faces) - eye_opening(self.neutral.cpu().numpy())
+        controls = np.c_[np.c_[articulation, eyes, turn] / _CONTROL_UNIT, strengths_in(expression)]
+        parts = faces - self.laid_on.cpu().numpy(), controls, np.stack([placement(body), placement(head)], 1)
+        return Drive(*(self.neutral.new_tensor(part) for part in parts))
+
+    def deformation(self, controls: Tensor, features: Tensor | None = None) -> Tensor:
+        """At the control points: [n, points, 16]."""
+        features = self.control_features if features is None else features
+        return self.deformer(features, self.control_points, controls.clamp(*self.control_range)) * self.output_unit
+
+    def forward(
+        self,
+        drive: Drive,
+        attributes: Tensor | None = None,
+        deformation: Tensor | None = None,
+        look_changes: Tensor | None = None,
+    ) -> list[Gaussians]:
+        """Each frame's Gaussians in the world. Training and styles pass their own in place of the stored parts."""
+        count = len(drive.moves)
+        attributes = self.attributes if attributes is None else attributes
+        deformation = self.deformation(drive.controls) if deformation is None else deformation
+        look_changes = self.look_changes(drive.controls, self.details) if look_changes is None else look_changes
+        lids = drive.moves.new_zeros(count, 1, COLUMNS)
+        lids[:, :, OPACITY] = (-0.6 - drive.controls[:, EYES]).clamp(0, 1) * 12
+        table = torch.cat([pad(drive.moves, (0, COLUMNS - 3)), lids, deformation], 1)
+        moved = self.skin(table.transpose(0, 1).flatten(1)).unflatten(1, (count, COLUMNS)).transpose(0, 1) + attributes
+
+        matrices, shifts = _transforms(drive.placements)
+        body, head = (torch.baddbmm(shifts[:, part], moved, matrices[:, part]) for part in range(2))
+        means, rotations, scales, look, _ = torch.lerp(body, head, self.on_head).split([3, 4, 3, 4, 2], -1)
+        look = look + pad(look_changes, (0, 0, 0, look.shape[1] - look_changes.shape[1]))
+        colours, opacities = look.split([3, 1], -1)
+        harmonics = (colours.contiguous()[:, :, None] - 0.5) / SH_CONSTANT
+        parts = means, rotations, scales.contiguous().exp(), opacities[..., 0].contiguous().sigmoid(), harmonics
+        return [Gaussians(*frame) for frame in zip(*parts, strict=True)]
+
+    def look_changes(self, controls: Tensor, details: Tensor) -> Tensor:
+        """Colour and opacity finer than the control points can give: [n, changing gaussians, 4]."""
+        controls = controls.clamp(*self.control_range)
+        opening = controls[:, OPENING, None]
+        shapes = [(-4 * opening.clamp_min(0)).exp(), (opening - 1.2).relu(), (-controls[:, EYES] - 0.3).relu()]
+        return torch.tensordot(torch.cat([controls[:, AUDIO], *shapes, controls[:, EMOTION]], 1), details, 1)
+
+
+def _transforms(placements: Tensor) -> tuple[Tensor, Tensor]:
+    """Placements [n, 2, 8] as matrices [n, 2, 16, 16] and shifts [n, 2, 1, 16] that act on rows of attributes."""
+    quaternion, log_scale, shift = placements.split([4, 1, 3], -1)
+    entries = normalize(quaternion, dim=-1)[..., _PARTNER]
+    left, right = entries * _LEFT_SIGNS.to(entries), entries * _RIGHT_SIGNS.to(entries)
+    matrices = torch.eye(COLUMNS).to(entries).repeat(*placements.shape[:2], 1, 1)
+    matrices[..., POSITION, POSITION] = (left @ right)[..., 1:, 1:].mT * log_scale.exp()[..., None]
+    matrices[..., ROTATION, ROTATION] = left.mT
+    shifts = torch.cat([pad(shift, (0, 4)), pad(log_scale.expand(-1, -1, 3), (0, COLUMNS - SCALE.stop))], -1)
+    return matrices, shifts[:, :, None]

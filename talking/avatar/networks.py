@@ -1,0 +1,89 @@
+"""The paper's networks. They run on a thousand control points, whose outputs the Gaussians share."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import grid_sample
+
+from talking.face.expressions import ACTIONS
+
+WIDTH = 64
+# What describes one frame: articulation, the eyes' opening, the head's turn, and the emotion feature `e`.
+AUDIO, EYES, TURN, EMOTION = slice(0, 4), slice(4, 5), slice(5, 8), slice(8, 8 + len(ACTIONS))
+CONTROLS = EMOTION.stop
+COLUMNS = 16  # a Gaussian's 14 attributes, padded to one vector register
+
+
+def mlp(inputs: int, hidden: int, outputs: int, quiet: bool = False) -> nn.Sequential:
+    """Two layers. A `quiet` one starts by giving zeros."""
+    last = nn.Linear(hidden, outputs)
+    if quiet:
+        nn.init.zeros_(last.weight)
+        nn.init.zeros_(last.bias)
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), last)
+
+
+class TriplaneGenerator(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.planes = nn.ParameterList(torch.rand(3, WIDTH // 2, side, side) * 0.4 + 0.6 for side in (16, 48))
+        self.decoder = mlp(WIDTH, WIDTH, COLUMNS, quiet=True)
+
+    def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """For `points` [n, 3] in face space, their features [n, 64] and canonical attributes [n, 16]."""
+        at = (points[:, [[0, 1], [1, 2], [0, 2]]].transpose(0, 1)[:, None] / 2).clamp(-1, 1)  # [3, 1, n, 2]
+        found = [grid_sample(planes, at, align_corners=True).prod(0)[:, 0].T for planes in self.planes]
+        features = 4 * (torch.cat(found, 1) - 0.5)
+        return features, self.decoder(features)
+
+
+class GuidedAttention(nn.Module):
+    """Each point attends to one token for each value of a signal, and to an empty token."""
+
+    def __init__(self, values: int, heads: int = 2) -> None:
+        super().__init__()
+        self.heads = heads
+        self.tokens, self.slopes = (nn.Parameter(torch.randn(values + 1, WIDTH) * size) for size in (0.5, 0.3))
+        self.query, self.key, self.value, self.out = (nn.Linear(WIDTH, WIDTH, bias=False) for _ in range(4))
+
+    def forward(self, points: Tensor, signal: Tensor) -> Tensor:
+        """[batch, n, 64] guided by [batch, values]."""
+        tokens = self.tokens + self.slopes * nn.functional.pad(signal, (0, 1))[..., None]
+        keys, values = (layer(tokens).unflatten(-1, (self.heads, -1)) for layer in (self.key, self.value))
+        # With so few tokens it is cheaper to fold the query and output layers into them.
+        keys = torch.einsum("bthd,hdc->bhtc", keys, self.query.weight.unflatten(0, (self.heads, -1)))
+        values = torch.einsum("bthd,chd->bhtc", values, self.out.weight.unflatten(1, (self.heads, -1)))
+        scores = keys.flatten(1, 2) @ points.mT * (self.heads / WIDTH) ** 0.5  # [batch, heads * tokens, n]
+        return scores.unflatten(1, (self.heads, -1)).softmax(2).flatten(1, 2).mT @ values.flatten(1, 2)
+
+
+class Deformer(nn.Module):
+    """ESAM, then the emotional deformation predictor. The switches are the paper's ablations."""
+
+    def __init__(self, esam: bool = True, emotion_feature: bool = True, position_feature: bool = True) -> None:
+        super().__init__()
+        self.switches = {"esam": esam, "emotion_feature": emotion_feature, "position_feature": position_feature}
+        if esam:
+            self.by_audio, self.by_emotion = GuidedAttention(EMOTION.start), GuidedAttention(len(ACTIONS))
+            self.feed_forward = mlp(WIDTH, 2 * WIDTH, WIDTH)
+        else:
+            self.plain = nn.Linear(CONTROLS, WIDTH)
+        # Adding each input's projection equals the first layer of a network on their concatenation.
+        self.position = mlp(3, WIDTH, WIDTH) if position_feature else None
+        self.emotion = nn.Linear(len(ACTIONS), WIDTH, bias=False) if emotion_feature else None
+        self.entry, self.predictor = nn.Linear(WIDTH, WIDTH), mlp(WIDTH, WIDTH, COLUMNS, quiet=True)
+
+    def forward(self, features: Tensor, points: Tensor, controls: Tensor) -> Tensor:
+        """The deformation [batch, n, 16] of points [n, 3] with features [n, 64], for `controls` [batch, CONTROLS]."""
+        z = features.expand(len(controls), -1, -1)
+        if self.switches["esam"]:
+            z = z + self.by_audio(z, controls[:, : EMOTION.start])
+            z = z + self.by_emotion(z, controls[:, EMOTION])
+            z = z + self.feed_forward(z)
+        else:
+            z = z + self.plain(controls)[:, None]
+        hidden = self.entry(z)
+        if self.position:
+            hidden = hidden + self.position(points)
+        if self.emotion:
+            hidden = hidden + self.emotion(controls[:, EMOTION])[:, None]
+        return self.predictor(hidden.relu())

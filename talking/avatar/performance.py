@@ -1,0 +1,69 @@
+"""A clip as an avatar sees it: cut-out pictures, and the face, expression and pose in each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d, median_filter
+
+from talking.avatar.stage import rotation, to_world
+from talking.face import landmarks
+from talking.face.articulation import articulation_of
+from talking.face.expressions import spread_moves
+from talking.face.matte import cut_out
+from talking.face.pose import Pose, fit_pose, template
+from talking.face.rig import Rig
+from talking.footage.clips import Clip
+from talking.footage.crops import bridged, cropped, head_regions, points_in
+from talking.threads import in_order
+
+_IRISES = np.ravel(landmarks.IRISES)
+
+
+def cut_outs(clip: Clip, size: int, wanted: np.ndarray) -> Iterator[np.ndarray]:
+    """The person in each `wanted` frame: premultiplied uint8 [size, size, 4]."""
+    return in_order(lambda crop: cut_out(*crop), cropped(clip, size, wanted))
+
+
+@dataclass
+class Performance:
+    pixels: np.ndarray  # [frames, 478, 3] the tracked points in the crop
+    faces: np.ndarray  # [frames, 478, 3] in face space
+    head: Pose  # [frames] from face space to the world
+    articulation: np.ndarray  # [frames, 4]
+
+    def expression(self, rig: Rig) -> np.ndarray:
+        """[frames, 478, 3]. It is what lasts for half a second, so it carries neither syllables nor blinks."""
+        left_over = self.faces - rig.neutral - np.tensordot(self.articulation, rig.speech, 1)
+        lasting = gaussian_filter1d(median_filter(left_over, 13, axes=0, mode="nearest"), 2, axis=0, mode="nearest")
+        lasting[:, _IRISES] = 0
+        return (rig.shut(rig.neutral + lasting * trusted()) - rig.neutral).astype(np.float32)
+
+    def gaze(self, rig: Rig) -> np.ndarray:
+        """[frames, 2]"""
+        return (self.faces - rig.neutral)[:, _IRISES, :2].mean(1)
+
+
+def trusted() -> np.ndarray:
+    """How far the tracker's points show the face and not its own guesses, as at the outline and in depth: [478, 3]."""
+    shape, features = template().shape, landmarks.LIPS + [*np.ravel(landmarks.EYES), *np.ravel(landmarks.BROWS)]
+    known = shape[features + landmarks.OVAL, :2].astype(float)
+    inside = spread_moves(known, (np.arange(len(known)) < len(features))[:, None] * 1.0, shape[:, :2], 0.2)
+    return (inside.clip(0, 1) * [1, 1, 0]).astype(np.float32)
+
+
+def perform(clip: Clip, size: int, shape: np.ndarray) -> Performance:
+    """Head poses are those that best fit `shape` [478, 3], the person's own face where it is known."""
+    points = bridged(clip.points, clip.found)
+    pixels = np.array([points_in(region, face, size) for region, face in zip(head_regions(clip), points, strict=True)])
+    world = to_world(pixels, size)
+    head = fit_pose(shape, gaussian_filter1d(world, 0.8, axis=0, mode="nearest"))
+    faces = fit_pose(shape, world).undo(world).astype(np.float32)
+    return Performance(pixels, faces, head, articulation_of(faces, template().with_opening).astype(np.float32))
+
+
+def body_poses(reference: Pose, shoulders: np.ndarray) -> Pose:
+    """The `reference` pose moved by each row of `shoulders` [frames, 3], as from `track_shoulders`."""
+    turns = np.array([rotation([0, 0, angle]) for angle in shoulders[:, 0]])
+    shifts = turns @ reference.shift + np.c_[shoulders[:, 1:], np.zeros(len(turns))]
+    return Pose(turns @ reference.rotation, np.full(len(turns), reference.scale), shifts)

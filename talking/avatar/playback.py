@@ -1,0 +1,61 @@
+"""Motion to pictures."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from talking.avatar.model import Avatar, Drive
+from talking.avatar.stage import rotation
+from talking.face import landmarks
+from talking.face.expressions import ACTIONS, action_fields
+from talking.face.pose import Pose
+from talking.speech.motion import Motion
+from talking.splat.rasterizer import rasterize, to_pixels
+from talking.splat.scene import Camera
+from talking.threads import CORES, torch_in_order
+
+_BODY_FOLLOWS = 0.12  # the share of the head's turn that the shoulders take
+_HEAD_PIVOT, _BODY_PIVOT = np.array([0, 0.6, 0.15]), np.array([0, 3.0, 0.2])  # from between the ears, in face space
+_GPU_BATCH = 42
+
+
+@dataclass(frozen=True)
+class Shot:
+    """An avatar, and all that stays the same through a video."""
+
+    avatar: Avatar
+    camera: Camera
+    background: Tensor | None  # uint8 [height, width, 3], or None for transparency
+
+    @torch.inference_mode()
+    def draw(self, drive: Drive) -> list[np.ndarray]:
+        posed = self.avatar(drive)
+        return [to_pixels(rasterize(gaussians, self.camera), self.background) for gaussians in posed]
+
+    def play(self, drives: Iterable[Drive]) -> Iterator[np.ndarray]:
+        batch, workers = (1, CORES) if self.avatar.attributes.is_cpu else (_GPU_BATCH, 1)
+        pieces = (drive.pick(slice(at, at + batch)) for drive in drives for at in range(0, len(drive.moves), batch))
+        for frames in torch_in_order(self.draw, pieces, workers):
+            yield from frames
+
+
+def act(avatar: Avatar, motion: Motion, expression: np.ndarray) -> Drive:
+    """What `motion` makes of an avatar that wears `expression`, [478, 3] or one for each frame."""
+    rig, (body, head) = avatar.rig, avatar.rest_poses()
+    expression = expression + motion.brows[:, None, None] * action_fields()[ACTIONS.index("lift")]
+    articulation = motion.articulation * avatar.habit.cpu().numpy()
+    ears = rig.neutral[landmarks.EARS].mean(0)
+    neck, sway = (ears + _HEAD_PIVOT)[None], body.scale * np.pad(motion.shift, ((0, 0), (0, 1)))
+    moved_body = _turned(body, motion.turn * _BODY_FOLLOWS, ears + _BODY_PIVOT, sway)
+    moved_head = _turned(head, motion.turn, neck[0], (moved_body.apply(neck) - body.apply(neck))[:, 0])
+    faces = rig(articulation, expression, motion.blink, motion.gaze)
+    return avatar.drive(faces, articulation, expression, moved_body, moved_head)
+
+
+def _turned(rest: Pose, turns: np.ndarray, pivot: np.ndarray, shifts: np.ndarray) -> Pose:
+    rotations = rest.rotation @ np.array([rotation(turn) for turn in turns])
+    shifts = shifts + rest.shift + rest.scale * (rest.rotation - rotations) @ pivot
+    return Pose(rotations, np.full(len(turns), rest.scale), shifts)

@@ -1,0 +1,67 @@
+"""An avatar's videos and PLY files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from talking.avatar.look import Look
+from talking.avatar.staging import Staged, stage_look
+from talking.files import PathLike, output_file
+from talking.media.audio import Sound
+from talking.media.writer import check_video_name, write_video
+from talking.progress import Progress, reporting, silent
+from talking.result import Result
+from talking.speech.model import articulate
+from talking.speech.motion import Motion, animate, at_rest
+from talking.splat.ply import write_ply
+
+ENGINE = "esgaussianface"
+
+
+def render_avatar(
+    audio: PathLike,
+    output: PathLike,
+    *,
+    voice: PathLike | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    progress: Progress = silent,
+    **controls: Any,
+) -> Result:
+    """Write a video in which an avatar says `audio`.
+
+    `controls` are the fields of `Look`: subject, size, yaw, pitch, background, emotion, emotion_b, emotion_weight, style,
+    style_b, style_weight and keep_colour. `voice` drives the lips in place of `audio`; `seed` varies blinks and head
+    motion.
+    """
+    look = Look(**controls)
+    path = output_file(output, audio, voice, *look.files)
+    check_video_name(path, look.transparent)
+    sound = Sound(audio)
+    heard = Sound(voice) if voice else sound
+    staged = stage_look(look, sound.frames, device, progress)
+    frames = staged.frames(speak(staged, heard, sound.frames, seed))
+    write_video(path, reporting(frames, "Rendering", sound.frames, progress), sound, credit(staged))
+    return Result(path, ENGINE, staged.notes)
+
+
+def speak(staged: Staged, voice: Sound, frames: int, seed: int) -> Iterator[Motion]:
+    return animate(articulate(voice.samples(), frames, staged.shot.avatar.attributes.device), seed)
+
+
+def credit(staged: Staged) -> str:
+    about = staged.shot.avatar.about
+    return ". ".join(part for part in (about.credit, about.licence) if part)
+
+
+def export_ply(
+    look: Look, output: PathLike, device: str | None = None, progress: Progress = silent
+) -> tuple[Path, tuple[str, ...]]:
+    """Write the avatar at rest, in the look's emotion and style, as a 3DGS PLY. Returns its path and notes."""
+    path = output_file(output, *look.files)
+    staged = stage_look(look, 1, device, progress)
+    with torch.inference_mode():
+        write_ply(path, staged.shot.avatar(next(staged.drives([at_rest()])))[0], credit(staged))
+    return path, staged.notes

@@ -1,0 +1,152 @@
+"""A new, untrained avatar that looks like one frame of its footage."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+from torch import Tensor
+
+from talking.avatar.anatomy import Anatomy, Layer
+from talking.avatar.dataset import Dataset
+from talking.avatar.model import (
+    COLOUR,
+    DETAILS,
+    FIRST_CONTROL_ROW,
+    LID_ROW,
+    OPACITY,
+    POSITION,
+    ROTATION,
+    SCALE,
+    About,
+    Avatar,
+)
+from talking.avatar.networks import COLUMNS, CONTROLS, WIDTH
+from talking.avatar.stage import to_world
+from talking.face import landmarks
+from talking.face.matte import cut_out
+from talking.face.pose import Pose
+from talking.footage.crops import head_regions, points_in
+from talking.media.images import warp
+
+UNUSED = -20.0  # the opacity of a spare Gaussian, which densification can take
+_FACE_POINTS, _COARSE_POINTS = 640, 400
+_SPARE = 0.15
+
+
+class Seed(NamedTuple):
+    avatar: Avatar
+    seen: Tensor  # [gaussians] from 0 to 1: how well the footage shows each, and so how freely training may change it
+    coarse_points: Tensor  # [points, 3] over the whole surface, for the triplane
+    coarse_rows: Tensor  # [gaussians, 4], and
+    coarse_weights: Tensor  # [gaussians, 4]: which of those each follows
+
+
+def _wide_picture(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """The reference frame with room for shoulders that wide pictures and turned views show, and the crop's corner."""
+    size, (number, index) = data.pictures.shape[1], data.sources[data.reference]
+    clip = data.clips[number]
+    region = head_regions(clip)[index]
+    frame = next(picture for at, picture in enumerate(clip.frames()) if at == index)
+    wide, corner = region._replace(side=2 * region.side), np.array([size // 2, size // 2, 0])
+    side = size + 2 * (size // 2)
+    picture = cut_out(warp(frame, wide.to_image(side), (side, side)), points_in(wide, clip.points[index], side))
+    picture[corner[1] : corner[1] + size, corner[0] : corner[0] + size] = data.pictures[data.reference]
+    # Where the footage ends, its last line is repeated; round that off like shoulders.
+    y, x = (np.indices((side, side)) - side / 2) / size
+    picture[(y > 0.2) & (np.abs(x / 0.92) ** 3 + np.abs((y - 0.85) / 0.75) ** 3 > 1) & (np.abs(x) > 0.5)] = 0
+    picture[(y <= 0.2) & (np.abs(x) > 0.5) | (y < -0.55)] = 0
+    top = round(0.4 * size)
+    return picture[top : round(1.72 * size)], corner - [0, top, 0]
+
+
+def _spread_out(points: np.ndarray, count: int, importance: np.ndarray) -> np.ndarray:
+    """`count` of `points`, each as far as possible from those before it."""
+    chosen, distance = [], np.full(len(points), 1e9)
+    for _ in range(count):
+        chosen.append(int(np.argmax(distance * importance)))
+        distance = np.minimum(distance, np.linalg.norm(points - points[chosen[-1]], axis=1))
+    return points[chosen]
+
+
+def _bind(points: np.ndarray, handles: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest handles, with weights that fall to 0 where a handle stops being among them."""
+    distance, rows = KDTree(handles).query(points, count + 1)
+    weights = 1 - distance[:, :-1] / distance[:, -1:] + 1e-4
+    return rows[:, :-1], weights / weights.sum(1, keepdims=True)
+
+
+def _attributes(layer: Layer, corner: np.ndarray, size: int, pose: Pose) -> np.ndarray:
+    attributes = np.zeros((len(layer.colours), COLUMNS))
+    attributes[:, POSITION] = pose.undo(to_world(layer.patch.points - corner, size))
+    normals = layer.patch.normals @ pose.rotation
+    # The shortest turn that takes the thin axis, z, to the normal's line.
+    normals *= np.where(normals[:, 2:] < 0, -1, 1)
+    turn = np.c_[1 + normals[:, 2], -normals[:, 1], normals[:, 0], np.zeros(len(normals))]
+    attributes[:, ROTATION] = turn / np.linalg.norm(turn, axis=1, keepdims=True)
+    attributes[:, SCALE] = np.log(np.outer(layer.patch.spacing * 2 / size / pose.scale, [0.66, 0.66, 0.2]))
+    attributes[:, COLOUR] = layer.colours
+    attributes[:, OPACITY] = {"lid": -9.5, "teeth": 1.0}.get(layer.name, 2.2)
+    return attributes
+
+
+def _usual(poses: Pose) -> np.ndarray:
+    matrix = np.eye(4)
+    matrix[:3, :3] = Rotation.from_matrix(poses.rotation).mean().as_matrix() * np.median(poses.scale)
+    matrix[:3, 3] = np.median(poses.shift, 0)
+    return matrix
+
+
+def plant(data: Dataset, about: About) -> Seed:
+    size, pose = about.size, data.head.pick(data.reference)
+    picture, corner = _wide_picture(data)
+    layers = Anatomy(picture, data.pixels[data.reference] + corner, detail=1.45).layers()
+    names = np.concatenate([np.full(len(layer.colours), layer.name) for layer in layers])
+    attributes = np.concatenate([_attributes(layer, corner, size, pose) for layer in layers])
+    follows, weights, on_head, changes = (np.concatenate(part) for part in list(zip(*layers, strict=True))[3:])
+    facing = np.concatenate([np.abs(layer.patch.normals[:, 2]) for layer in layers])
+    seen = np.where(names == "back", 0.1, np.interp(facing, [0.15, 0.55], [0.2, 1]))
+
+    # A fourth coordinate keeps layers that lie close together from sharing control points.
+    points, face = attributes[:, POSITION], data.faces[data.reference]
+    apart = np.c_[
+        points,
+        np.select([names == "teeth", names == "throat", names == "eyeball", names == "body"], [0.15, 0.3, 0.1, -0.3]),
+    ]
+    features = face[landmarks.MOUTH + landmarks.EYES[0] + landmarks.EYES[1]]
+    importance = 1 + 1.5 * np.exp(-KDTree(features).query(points[changes])[0] / 0.1)
+    control_points = _spread_out(apart[changes], _FACE_POINTS, importance)
+    control_rows, control_weights = _bind(apart, control_points, 3)
+    control_weights *= np.clip(1 - KDTree(apart[changes]).query(apart)[0] / 0.2, 0, 1)[:, None]
+    rows, weights = np.c_[follows, control_rows + FIRST_CONTROL_ROW], np.c_[weights, control_weights]
+    rows[names == "lid", 2], weights[names == "lid", 2] = LID_ROW, 1
+    coarse_points = _spread_out(apart[::3], _COARSE_POINTS, np.where(names == "back", 0.4, 1)[::3])
+    coarse_rows, coarse_weights = _bind(apart, coarse_points, 4)
+
+    # Those that change come first; each kind ends with its spares.
+    kinds = [np.flatnonzero(changes), np.flatnonzero(~changes)]
+    order = np.concatenate([np.r_[kind, kind[: round(_SPARE * len(kind))]] for kind in kinds])
+    attributes = attributes[order]
+    attributes[np.setdiff1d(np.arange(len(order)), np.unique(order, return_index=True)[1]), OPACITY] = UNUSED
+    arrays = {
+        "attributes": attributes,
+        "weights": weights[order],
+        "on_head": on_head[order, None],
+        "details": np.zeros((DETAILS, changes[order].sum(), 4)),
+        "control_points": control_points[:, :3],
+        "control_features": np.zeros((_FACE_POINTS, WIDTH)),
+        "control_range": np.zeros((2, CONTROLS)),
+        "laid_on": face,
+        "neutral": data.rig.neutral,
+        "speech": data.rig.speech,
+        "habit": data.habit,
+        "expressions": np.reshape(list(data.emotions.values()), (-1, landmarks.COUNT, 3)),
+        "rest": np.array([_usual(data.body), _usual(data.head)]),
+    }
+
+    def tensor(array: np.ndarray) -> Tensor:
+        return torch.tensor(array, dtype=torch.int32 if array.dtype.kind == "i" else torch.float32).contiguous()
+
+    avatar = Avatar(about, {name: tensor(array) for name, array in (arrays | {"rows": rows[order]}).items()})
+    return Seed(avatar, *map(tensor, (seen[order], coarse_points[:, :3], coarse_rows[order], coarse_weights[order])))

@@ -1,0 +1,40 @@
+from dataclasses import dataclass
+
+from talking.errors import TalkingError
+
+
+@dataclass(frozen=True)
+class AvatarSettings:
+    """The keys of `talking train avatar --config FILE` and `--set`. docs/training.md describes them."""
+
+    steps: int = 12_000
+    size: int = 512
+    most_frames: int = 2000
+    seed: int = 0
+    credit: str = ""
+    licence: str = ""
+
+    # The paper's ablations.
+    neutral_share: float = 0.25  # of the steps, for the neutral stage; 0 trains in one stage
+    esam: bool = True
+    emotion_feature: bool = True
+    position_feature: bool = True
+    densify: bool = True
+
+    # The weights of the six losses; 0 turns one off.
+    rgb: float = 1.0
+    perceptual: float = 0.02
+    ssim: float = 0.05
+    lips: float = 0.06
+    landmarks: float = 1.0
+    smoothness: float = 0.001
+
+    def __post_init__(self) -> None:
+        for name, low, high in (
+            ("steps", 1, 10**7),
+            ("size", 128, 1024),
+            ("most_frames", 10, 50_000),
+            ("neutral_share", 0, 1),
+        ):
+            if not low <= getattr(self, name) <= high:
+                raise TalkingError(f"The setting {name} must be from {low} to {high}, not {getattr(self, name)}.")

@@ -1,0 +1,1 @@
+"""Art styles that live in an avatar's Gaussians."""

@@ -1,0 +1,238 @@
+"""An avatar in training: the neutral stage, then the emotion stage."""
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from scipy.spatial import KDTree
+from torch import Tensor, nn
+
+from talking.avatar import densify, stage
+from talking.avatar.dataset import Dataset, inner_face
+from talking.avatar.losses import perceptual, ssim_map
+from talking.avatar.model import OPACITY, OUTPUT_UNIT, POSITION, Avatar, Drive
+from talking.avatar.networks import COLUMNS, EMOTION, TriplaneGenerator
+from talking.avatar.seeding import Seed
+from talking.avatar.settings import AvatarSettings
+from talking.avatar.skinning import Skin
+from talking.face import landmarks
+from talking.media.images import contact_sheet
+from talking.splat.rasterizer import rasterize, to_pixels
+from talking.splat.scene import Gaussians
+from talking.training.loop import Trainee
+
+# For each attribute: the size of one step, and how far it may go from where it began. Depth and tilt are held close,
+# because only the surface that the Gaussians were laid on makes other views right.
+_STEP = (1e-4, 1e-4, 5e-5, 1e-3, 1e-3, 1e-3, 4e-3, 5e-3, 5e-3, 0, 3e-3, 3e-3, 3e-3, 3e-2, 0, 0)
+_LIMIT = (0.025, 0.025, 0.012, 0.15, 0.15, 0.15, 1, 0.7, 0.7, 0, 1, 1, 1, 7, 0, 0)
+_DETAIL_UNIT = (1, 1, 1, 6)
+_POSE_UNIT = ((0, 0, 0, 0.5, 0.5, 2, 2, 0), (0, 0.7, 0.7, 0.3, 0.5, 0.5, 0.5, 0))  # the body's, then the head's
+_CLIP_UNIT = (0.02, 0.02, 0, *[0] * 7, 0.05, 0.05, 0.05, 0, 0, 0)
+_SPLIT_ROUNDS = 6
+
+
+class AvatarTrainee(Trainee):
+    seen: Tensor
+    coarse_points: Tensor
+    coarse_rows: Tensor
+    coarse_weights: Tensor
+    pull: Tensor
+
+    def __init__(self, seed: Seed, data: Dataset, settings: AvatarSettings) -> None:
+        super().__init__()
+        self.avatar, self.data, self.settings = seed.avatar, data, settings
+        self.camera = stage.camera(settings.size, settings.size)
+        self.drives = seed.avatar.drive(data.faces, data.articulation, data.expression, data.body, data.head)
+        self.avatar.control_range.copy_(self.drives.controls.quantile(torch.tensor([0.003, 0.997]), dim=0))
+        self.generator = TriplaneGenerator()
+        self.offsets = nn.Parameter(
+            torch.zeros_like(self.avatar.attributes)
+        )  # in steps; the triplane is too smooth alone
+        self.details = nn.Parameter(torch.zeros_like(self.avatar.details))
+        # These take up what must not end in the avatar: the tracker's errors, and each clip's hair and light.
+        self.pose_errors = nn.Parameter(torch.zeros_like(self.drives.placements))
+        self.clip_codes = nn.Parameter(torch.zeros(len(data.clips), len(seed.coarse_points), COLUMNS))
+        for name in Seed._fields[1:]:
+            self.register_buffer(name, getattr(seed, name))
+        self.register_buffer("pull", torch.zeros_like(seed.seen))
+
+        alive = np.flatnonzero(~densify.is_unused(self.avatar, self.avatar.attributes))
+        nearest = KDTree(self.avatar.attributes[alive, POSITION]).query(self.avatar.laid_on[landmarks.LIPS])[1]
+        self.carriers = alive[nearest].tolist()
+        self.on_face = torch.from_numpy(KDTree(self.avatar.control_points).query(seed.coarse_points)[0] < 0.1)
+        self._cached: dict[str, Tensor] = {}
+
+    def make_optimizer(self) -> torch.optim.Optimizer:
+        groups = {
+            "offsets": ([self.offsets], 1.0, 0.0),
+            "details": ([self.details], 5e-4, 1.0),
+            "planes": (self.generator.planes.parameters(), 5e-3, 0.0),
+            "decoder": (self.generator.decoder.parameters(), 1e-3, 0.0),
+            "deformer": (self.avatar.deformer.parameters(), 1e-3, 0.01),
+            "poses": ([self.pose_errors], 6e-5, 0.0),
+            "clips": ([self.clip_codes], 5e-3, 0.3),
+        }
+        listed = [
+            {"name": name, "params": list(p), "lr": lr, "weight_decay": decay}
+            for name, (p, lr, decay) in groups.items()
+        ]
+        return torch.optim.AdamW(listed, eps=1e-12, fused=True)
+
+    def _neutral_stage(self, step: int) -> bool:
+        return step < self.settings.neutral_share * self.settings.steps
+
+    def rate(self, step: int, group: dict[str, object]) -> float:
+        if group["name"] in ("planes", "decoder") and self.settings.neutral_share:
+            return max(0, 1 - step / (self.settings.neutral_share * self.settings.steps))  # fixed in the emotion stage
+        done = step / self.settings.steps
+        return min((step + 1) / 50, 1, 0.03 + (1 - done) / 0.7) * (1 if group["name"] == "poses" else 0.3**done)
+
+    def _constants(self) -> dict[str, Tensor]:
+        """What changes only when Gaussians split."""
+        if not self._cached or self._cached["step"].device != self.seen.device:
+            seen, step = self.seen[:, None], self.seen.new_tensor(_STEP)
+            self._coarse = Skin(self.coarse_rows, self.coarse_weights)
+            self.drives = Drive(*(part.to(seen.device) for part in self.drives))
+            clip_unit = seen.new_tensor(_CLIP_UNIT).repeat(len(self.coarse_points), 1)
+            clip_unit[self.on_face, POSITION] = 0
+            self._cached = {
+                "step": seen * step,
+                "limit": (seen * seen.new_tensor(_LIMIT) / step).nan_to_num(),
+                "detail": seen[: self.details.shape[1]] ** 2 * seen.new_tensor(_DETAIL_UNIT),
+                "coarse": seen.new_tensor(OUTPUT_UNIT) * seen.new_tensor([2, 2, *[0] * 8, 1, 1, 1, 0, 0, 0]),
+                "pose": seen.new_tensor(_POSE_UNIT),
+                "clip": clip_unit,
+            }
+        return self._cached
+
+    def _canonical(self, code: Tensor | float = 0.0) -> tuple[Tensor, Tensor]:
+        """Every Gaussian's attributes [gaussians, 16], and the control points' features [points, 64]."""
+        units, count = self._constants(), len(self.coarse_points)
+        features, coarse = self.generator(torch.cat([self.coarse_points, self.avatar.control_points]))
+        attributes = torch.addcmul(self.avatar.attributes, self.offsets, units["step"])
+        return attributes + self._coarse(coarse[:count] * units["coarse"] + code * units["clip"]), features[count:]
+
+    def _pose(self, frame: int, step: int) -> tuple[Gaussians, Tensor, Tensor]:
+        """A frame's Gaussians, its deformation, and the control points' features."""
+        units, avatar = self._constants(), self.avatar
+        attributes, features = self._canonical(self.clip_codes[self.data.sources[frame, 0]])
+        moves, controls, placements = self.drives.pick(slice(frame, frame + 1))
+        if self._neutral_stage(step):
+            controls = controls * (torch.arange(controls.shape[1], device=controls.device) < EMOTION.start)
+        elif self.settings.neutral_share:
+            features = features.detach()
+        drive = Drive(moves, controls, placements + self.pose_errors[frame] * units["pose"])
+        deformation = avatar.deformation(controls, features)
+        look_changes = avatar.look_changes(controls, self.details) * units["detail"]
+        return avatar(drive, attributes, deformation, look_changes)[0], deformation, features
+
+    def forward(self, step: int, random: np.random.Generator) -> dict[str, Tensor]:
+        settings, data, size = self.settings, self.data, self.settings.size
+        frame = int(random.integers(len(data.sources)))
+        gaussians, deformation, features = self._pose(frame, step)
+        image, points = rasterize(gaussians, self.camera), data.pixels[frame]
+        target = torch.tensor(data.pictures[frame], device=image.device).float().mul_(1 / 255)
+        if data.other_hair[frame]:
+            target = torch.where(
+                torch.tensor(inner_face(points, size)[..., None]).to(image.device), target, image.detach()
+            )
+
+        def square(centre: np.ndarray, side: int) -> tuple[slice, slice]:
+            left, top = np.clip(centre[:2] - side / 2, 0, size - side).astype(int)
+            return slice(top, top + side), slice(left, left + side)
+
+        # The costly losses see a small crop, most often of the mouth or an eye.
+        mouth = points[landmarks.LIPS].mean(0)
+        places = [
+            mouth,
+            mouth,
+            *points[landmarks.EYE_CORNERS],
+            points[random.integers(468)],
+            points[landmarks.FOREHEAD],
+        ]
+        crop, lips = (
+            square(places[random.integers(len(places))] + random.normal(0, size / 40, 3), size // 4),
+            square(mouth, size // 5),
+        )
+        drawn, real = (picture[crop][..., :3].permute(2, 0, 1).contiguous() for picture in (image, target))
+        error = (image - target).flatten()
+        losses = {
+            "rgb": settings.rgb * error.dot(error.detach().sign()) / len(error),  # L1, in half the passes over memory
+            "lips": settings.lips * (image[lips] - target[lips]).abs().mean(),
+            "ssim": settings.ssim * (1 - ssim_map(drawn, real).mean()),
+            "landmarks": settings.landmarks * self._landmark_distance(gaussians, frame),
+            "restraint": 2e-4 * (deformation / self.avatar.output_unit.clamp_min(1e-3)).square().mean(),
+        }
+        if settings.perceptual and step % 3 == 0:
+            losses["perceptual"] = 3 * settings.perceptual * perceptual(drawn, real)
+        if settings.smoothness and step % 6 == 1 and 0 < frame < len(data.sources) - 1:
+            if (np.diff(data.sources[frame - 1 : frame + 2], axis=0) == [0, 1]).all():
+                some = slice(step // 6 % 4, None, 4)
+                controls = self.drives.controls[frame - 1 : frame + 2].clamp(*self.avatar.control_range)
+                before, now, after = self.avatar.deformer(features[some], self.avatar.control_points[some], controls)
+                losses["smoothness"] = 6 * settings.smoothness * (now - (before + after) / 2).square().mean()
+        return losses
+
+    def _landmark_distance(self, gaussians: Gaussians, frame: int) -> Tensor:
+        """The Gaussians nearest to the lips' points carry them, at the distance that they had when they were laid."""
+        head = self.data.head.pick(frame)
+        offsets = (self.avatar.laid_on[landmarks.LIPS] - self.avatar.attributes[self.carriers, POSITION]).cpu().numpy()
+        tracked = stage.to_world(self.data.pixels[frame, landmarks.LIPS], self.settings.size)
+        expected = gaussians.means.new_tensor(tracked - head.scale * offsets @ head.rotation.T)
+        return (gaussians.means[self.carriers] - expected)[:, :2].square().clamp_max(0.03**2).mean()
+
+    def after_step(self, step: int, optimizer: torch.optim.Optimizer, accelerator: Accelerator) -> None:
+        limit, steps = self._constants()["limit"], self.settings.steps
+        if step % 10 == 0 or step + 1 == steps:
+            self.offsets.clamp_(-limit, limit)
+        every = max(1, steps // 12)
+        if not self.settings.densify or step >= _SPLIT_ROUNDS * every or self.offsets.grad is None:
+            return
+        self.pull += self.offsets.grad[:, 0].abs() + self.offsets.grad[:, 1].abs()
+        if (step + 1) % every == 0:
+            self._split(1 / (_SPLIT_ROUNDS - step // every), optimizer)
+
+    def _split(self, share: float, optimizer: torch.optim.Optimizer) -> None:
+        avatar, attributes = self.avatar, self._canonical()[0]
+        pixel = 2 / self.settings.size / float(avatar.rest_poses()[1].scale)
+        pull = self.pull * self.seen
+        avatar.details.copy_(self.details * self._constants()["detail"])
+        parents, children = densify.choose_splits(avatar, attributes, pull, share, np.log(0.7 * pixel))
+        changing = parents < self.details.shape[1]
+
+        def with_moments(parameter: Tensor) -> list[Tensor]:
+            return [parameter, *(optimizer.state[parameter][name] for name in ("exp_avg", "exp_avg_sq"))]
+
+        bound = [avatar.attributes, avatar.rows, avatar.weights, avatar.on_head, self.coarse_rows, self.coarse_weights]
+        for tensor in [*bound, self.seen, *with_moments(self.offsets)]:
+            tensor[children] = tensor[parents]
+        for tensor in with_moments(self.details):
+            tensor[:, children[changing]] = tensor[:, parents[changing]]
+        for half, change in zip((parents, children), densify.halves(attributes[parents]), strict=True):
+            avatar.attributes[half] += change
+        avatar.rows = avatar.rows.clone()  # a new tensor makes the avatar rebuild its skin
+        self.pull.zero_()
+        self._cached = {}
+
+    def preview(self) -> np.ndarray:
+        """Real frames above their renders, and a turned view of each end."""
+        size, frames = self.settings.size, np.linspace(0, len(self.data.sources) - 1, 5)[1:-1].astype(int)
+        grey = torch.full((size, size, 3), 200, dtype=torch.uint8, device=self.seen.device)
+        posed = [self._pose(frame, self.settings.steps)[0] for frame in frames]
+        real = [to_pixels(torch.tensor(self.data.pictures[frame]).to(grey.device) / 255, grey) for frame in frames]
+        turned = [to_pixels(rasterize(posed[0], stage.camera(size, size, yaw)), grey) for yaw in (-25, 25)]
+        drawn = [to_pixels(rasterize(gaussians, self.camera), grey) for gaussians in posed]
+        return contact_sheet([*real, turned[0], *drawn, turned[1]], 4)
+
+    @torch.no_grad()
+    def finished(self) -> Avatar:
+        """The avatar alone, with the triplane's output stored in place of the triplane, and no unused Gaussian."""
+        avatar, (attributes, features) = self.avatar, self._canonical()
+        avatar.details.copy_(self.details * self._constants()["detail"])
+        keep = ~densify.is_unused(avatar, attributes)
+        attributes[:, OPACITY + 1 :] = 0
+        tensors = dict(avatar.named_buffers()) | {"attributes": attributes, "control_features": features}
+        tensors |= {name: tensors[name][keep] for name in ("attributes", "rows", "weights", "on_head")}
+        tensors["details"] = avatar.details[:, keep[: avatar.details.shape[1]]]
+        result = Avatar(avatar.about, tensors)
+        result.deformer.load_state_dict(avatar.deformer.state_dict())
+        return result.cpu().eval()
