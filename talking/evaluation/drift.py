@@ -110,7 +110,8 @@ def measure_drift(video: PathLike, progress: Progress = silent) -> DriftReport:
     total = sound.frames if sound else max(1, round(declared * FPS))
     length = _MINUTE if total >= 2 * _MINUTE else _SHORT_PERIOD
     frames = reporting(read_frames(video, sound.start if sound else None), "Measuring drift", total, progress)
-    follower, first, periods, count = Follower(), None, [], 0
+    periods: list[Period] = []
+    follower, first, count = Follower(), None, 0
     for number, group in groupby(enumerate(zip(frames, _heard(sound), strict=False)), lambda item: item[0] // length):
         looks, openings = [], []
         for _, (frame, heard) in islice(group, _TRACKED):

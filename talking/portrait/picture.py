@@ -37,7 +37,7 @@ class Portrait:
         pixels = np.array(Image.fromarray(self.pixels).resize(size, Image.Resampling.LANCZOS))
         note = f"The picture was enlarged from {width}x{height} to {size[0]}x{size[1]}, which adds no detail."
         return Portrait(
-            pixels, self.points * np.float32([size[0] / width, size[1] / height, scale]), (*self.notes, note)
+            pixels, self.points * np.array([size[0] / width, size[1] / height, scale], np.float32), (*self.notes, note)
         )
 
 

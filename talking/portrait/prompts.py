@@ -117,9 +117,9 @@ def _meanings(text: str) -> dict[str, float]:
     found = {}
     for group in (EMOTIONS, _LIVELINESS):
         kind = max(group, key=scores.__getitem__)
-        if scores[kind] > max(_SURE, scores["other"], 0.6 * max(scores.values())):
+        if scores[kind] > max(_SURE, 0.8 * scores["other"], 0.6 * max(scores.values())):
             own = examples.kinds == kind
-            found[kind] = np.average(examples.strengths[own], weights=np.exp(10 * examples.vectors[own] @ vector))
+            found[kind] = np.average(examples.strengths[own], weights=np.exp(20 * examples.vectors[own] @ vector))
     return {kind: float(strength) for kind, strength in found.items()}
 
 

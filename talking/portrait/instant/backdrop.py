@@ -10,7 +10,7 @@ from talking.face.matte import cut_out, extend, grow, polygon
 from talking.face.tracker import Region
 from talking.media.images import warp
 from talking.portrait.instant.head import head_centre
-from talking.portrait.instant.photo import Photo, sample
+from talking.portrait.instant.photo import Photo, indices, sample
 
 _BUSY = 5  # levels of contrast
 _SIDE, _SIZE = 6.2, 512  # the square in which the person is cut out: on the plane, and in pixels
@@ -37,7 +37,7 @@ def split(photo: Photo) -> tuple[np.ndarray, np.ndarray]:
     nearest, here = distance_transform_edt(hidden, return_indices=True)[1], np.indices(hidden.shape)
     outwards = cv2.GaussianBlur(np.dstack((nearest - here)[::-1]).astype(np.float32), (0, 0), 1.5)
     mirror = full_size(outwards * np.float32(2 * to_image[0, 0]))
-    mirror += np.dstack(np.indices((height, width), np.float32)[::-1])
+    mirror += indices(width, height)
     clear = feathered(~hidden[tuple((2 * nearest - here).clip(0, _SIZE - 1))])
     plain = full_size(extend(square.astype(np.float32), ~hidden).clip(0, 255).astype(np.uint8))
     filled = cv2.blendLinear(sample(photo.pixels, mirror[..., 0], mirror[..., 1]), plain, clear, 1 - clear)

@@ -33,7 +33,7 @@ def repose(portrait: Portrait, reading: Reading) -> np.ndarray:
         return portrait.pixels
     puppet, still = Puppet(portrait.pixels, portrait.points), at_rest()
     if reading.emotion == "happy":
-        still.articulation[:] = template().with_opening * max(measure(puppet.photo.face)[OPENING], 0)
+        still.articulation[:] = template().with_opening * 0.75 * max(measure(puppet.photo.face)[OPENING], 0)
     return puppet.frame(faces_for(puppet, still, reading.actions())[0], still.turn[0], still.shift[0])
 
 

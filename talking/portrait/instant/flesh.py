@@ -4,7 +4,7 @@ import numpy as np
 
 from talking.face import landmarks
 from talking.face.expressions import spread_moves
-from talking.portrait.instant.photo import Photo, ramp, sample
+from talking.portrait.instant.photo import Photo, indices, ramp, sample
 
 _NOSE = [168, 6, 195, 4, 2, 129, 358, 198, 420]
 _CHEEKS = [205, 425, 50, 280, 212, 432, 187, 411, 214, 434, 117, 346, 230, 450]
@@ -38,16 +38,17 @@ class Flesh:
             fade *= 1 - ramp(v, -0.36, -0.15) * ramp(v, 0.6, 0.33) * ramp(abs(u), 1.1, 0.85)
         handles = np.r_[photo.points[_HANDLES].mean(1), photo.points[_LIDS.ravel()]][:, :2].astype(float)
         weights = spread_moves(handles, np.eye(len(handles)), nodes.reshape(-1, 2), 0.16)
-        self._weights = (weights * fade.reshape(-1, 1)).astype(np.float32)  # [nodes, handles]
+        self._weights = np.ascontiguousarray(weights.T.reshape(-1, *fade.shape) * fade, np.float32)  # [handles, h, w]
         self._to_cells = np.linalg.inv(np.c_[nodes[0, 1] - nodes[0, 0], nodes[1, 0] - nodes[0, 0]]).astype(np.float32)
-        self._cells = np.stack(np.meshgrid(*(np.arange(n, dtype="f4") for n in fade.shape[::-1])), -1)
+        self._cells = indices(*fade.shape[::-1])
 
     def origins(self, face: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """Where the skin at `places` [h, w, 2] in `face` [478, 3] was in the photo, both as offsets from the box's
-        nodes, in cells."""
+        """Where in the photo the skin at `places` [h, w, 2] of `face` [478, 3] was. Both count cells from each node."""
         moves = (face - self._face)[np.r_[_HANDLES, _EYES.repeat(_LIDS.shape[1], 0)]].mean(1)
         moves = (moves * _DEPTH_TRUST) @ self._facing.T @ self._to_cells.T
-        field, origins = (self._weights @ moves).reshape(places.shape), places
+        # Not a matrix product, whose own threads would fight those that draw the frames.
+        field = np.dstack([np.einsum("k,khw->hw", along, self._weights) for along in moves.T])
+        origins = places
         for _ in range(6):  # a fixed point, damped because the corners of a smile stretch the skin a long way
             at = self._cells + origins
             origins = origins + 0.75 * (places - sample(field, at[..., 0], at[..., 1]) - origins)

@@ -22,17 +22,19 @@ class Head:
         u, v = np.moveaxis(nodes - centre[:2], -1, 0)
         # A dome, not the tracked relief: glasses and a beard stand off the skin, and would bend with it.
         front = photo.points[[168, 2, 199]].mean(0) - centre
-        depth = 0.95 * front[2] * np.exp(-(((u - 0.6 * front[0]) / 1.0) ** 2) - ((v - 0.2) / 1.55) ** 4)
+        depth = 1.05 * front[2] * np.exp(-(((u - 0.6 * front[0]) / 0.92) ** 2) - ((v - 0.2) / 1.55) ** 4)
+        from_nose = (nodes - photo.points[4, :2]) / [0.24, 0.27]
+        depth -= 0.17 * np.exp(-np.square(from_nose).sum(-1))
         jaw_line = chin[1] - centre[1] - 0.55 * ramp(abs(nodes[..., 0] - chin[0]), 0.1, 1.2)
         body = ramp(abs(u), REACH[1, 0], 1.7) * ramp(v, REACH[0, 1], -2.5) * ramp(v, REACH[1, 1], 1.5)
         head = body * ramp(v - jaw_line, 0.85, 0.05)
         lever = np.stack([u, v - 0.55, depth - 0.05], -1)  # from the top of the spine
         turns = [head[..., None] * np.cross(axis, lever)[..., :2] for axis in np.eye(3)]
         shifts = [body[..., None] * axis for axis in np.eye(2)]
-        self._fields = np.stack(turns + shifts, -1).astype(np.float32)  # [h, w, 2, 5]
+        self._fields = np.array(turns + shifts, np.float32)  # [5, h, w, 2]
         self._facing = photo.facing
 
     def moves(self, turn: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """How far each node moves on the plane [h, w, 2], for a small rotation vector [3] and a shift [2]."""
         amounts = np.r_[self._facing @ turn, shift] * _RESTRAINT
-        return (self._fields.reshape(-1, 5) @ amounts.astype(np.float32)).reshape(self._fields.shape[:3])
+        return np.einsum("a,ahwc->hwc", amounts.astype(np.float32), self._fields)

@@ -13,7 +13,7 @@ from talking.speech.motion import Motion
 
 _WIDEST = 0.24  # what the opening tends to, however loud the shout
 _JAW_WITH_OPENING = 0.22  # more of the opening comes from the jaw, or the upper lip would curl off the teeth
-_SMILE, _LIFT = ACTIONS.index("smile"), ACTIONS.index("lift")
+_SMILE, _FROWN, _LIFT = map(ACTIONS.index, ("smile", "frown", "lift"))
 
 
 def own_smile(face: np.ndarray) -> float:
@@ -27,17 +27,15 @@ def faces_for(puppet: Puppet, motion: Motion, actions: np.ndarray | None) -> np.
     """Faces [n, 478, 3]. `actions` [actions] take the place of the photo's expression; None keeps it."""
     face = puppet.photo.face
     smile = own_smile(face)
+    wanted = np.tile(strengths("neutral") if actions is None else actions, (len(motion.brows), 1))
     if actions is None:
-        actions = strengths("neutral")
-        actions[_SMILE] = -0.35 * smile  # nobody holds a grin for the camera while they talk
+        wanted[:, _SMILE] = -0.3 * smile  # nobody holds a grin for the camera while they talk
+    elif actions[_SMILE] > 0.35:
+        wanted[:, _SMILE] *= 0.92 - 0.17 * smile
     else:
-        actions, asked = actions.copy(), actions[_SMILE]
-        actions[_SMILE] = max(asked - smile, 0.5 * asked) if asked > 0.35 else asked - 1.15 * smile
-    wanted = np.tile(actions, (len(motion.brows), 1))
-    wanted[:, _LIFT] = 0.7 * (
-        actions[_LIFT] + motion.brows
-    )  # any higher needs folds on the forehead, which a warp lacks
-    wanted[:, _SMILE] = np.minimum(actions[_SMILE], 0.8 * actions[_SMILE])
+        wanted[:, _SMILE] -= 1.1 * smile
+        wanted[:, _FROWN] += 0.4 * smile
+    wanted[:, _LIFT] = 0.7 * (wanted[:, _LIFT] + motion.brows)  # any higher needs folds, which a warp cannot make
     articulation = motion.articulation.copy()
     articulation[:, OPENING] = _WIDEST * np.tanh(articulation[:, OPENING] * 1.08 / _WIDEST)
     # A grin bares the whole of the teeth, so the lips must part further before the mouth is seen to open.

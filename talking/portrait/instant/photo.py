@@ -20,6 +20,11 @@ def ramp(values: np.ndarray | float, zero: np.ndarray | float, one: np.ndarray |
     return t * t * (3 - 2 * t)
 
 
+def indices(width: int, height: int) -> np.ndarray:
+    """Each cell's own column and row: float32 [height, width, 2]."""
+    return np.dstack(np.meshgrid(np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)))
+
+
 def sample(image: np.ndarray, x: np.ndarray, y: np.ndarray, how: int = cv2.INTER_LINEAR) -> np.ndarray:
     """`image` [h, w, ...] at the array indices `x` and `y` [m, n], which may be fractional or outside it."""
     return cv2.remap(image, np.asarray(x, "f4"), np.asarray(y, "f4"), how, borderMode=cv2.BORDER_REPLICATE)

@@ -1,5 +1,7 @@
 """A photo made ready to take any face and any small turn of the head."""
 
+from collections.abc import Iterator
+
 import cv2
 import numpy as np
 
@@ -12,9 +14,18 @@ from talking.portrait.instant.head import REACH, Head, head_centre
 from talking.portrait.instant.lips import Lips
 from talking.portrait.instant.look import Look
 from talking.portrait.instant.mouth import Mouth
-from talking.portrait.instant.photo import Photo, sample
+from talking.portrait.instant.photo import Box, Photo, indices, sample
 
 _NODES_PER_UNIT = 26
+_NO_MAP = np.empty(0, np.float32)
+
+
+def _bands(matte: np.ndarray, reach: int) -> Iterator[Box]:
+    """Boxes that hold all within `reach` pixels of `matte` [h, w]. Sampling is most of a frame's cost."""
+    for top in range(0, len(matte), reach):
+        columns = np.flatnonzero(matte[max(top - reach, 0) : top + 2 * reach].any(0))
+        if len(columns):
+            yield slice(top, top + reach), slice(max(columns[0] - reach, 0), columns[-1] + reach)
 
 
 class Puppet:
@@ -28,12 +39,13 @@ class Puppet:
         look = Look(photo)
         self.glasses = wears_glasses(photo, look)
         self._person, self._background = split(photo)
+        self._bands = list(_bands(self._person[..., 3], round(0.3 * photo.unit)))
         self._size = self._person.shape[1::-1]
-        self._indices = np.dstack(np.meshgrid(*(np.arange(n, dtype=np.float32) for n in self._size)))
+        self._indices = indices(*self._size)
 
         counts = np.ceil(np.array(self._size) * _NODES_PER_UNIT / photo.unit).astype(int)
         self._cell = (self._size / counts).astype(np.float32)  # in pixels
-        places = (np.dstack(np.meshgrid(*map(np.arange, counts))) + 0.5) * self._cell
+        places = (indices(*counts) + 0.5) * self._cell
         self._nodes = (places @ photo.to_plane[:, :2].T + photo.to_plane[:, 2]).astype(np.float32)
         self._head, self._flesh = Head(photo, self._nodes), Flesh(photo, self._nodes, self.glasses)
         self._lips = Lips(photo, look)
@@ -48,7 +60,7 @@ class Puppet:
         head = self._head.moves(turn, shift)
         offsets = cv2.transform(head, -self.photo.to_pixels[:, :2] / self._cell[:, None])
         offsets[self._flesh.box] = self._flesh.origins(face, offsets[self._flesh.box])
-        sources = cv2.resize(cv2.transform(offsets, np.diag(self._cell)), self._size)
+        sources: np.ndarray = cv2.resize(cv2.transform(offsets, np.diag(self._cell)), self._size)
         sources += self._indices
 
         patches, lengths = [], measure(face)
@@ -61,7 +73,9 @@ class Puppet:
             if shown := eye.part(sources, eye.shaped(face)):
                 patches += [(shown[0], *layer) for layer in eye.paint(shown[1], face)]
 
-        moved = cv2.remap(self._person, sources, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+        moved = np.zeros_like(self._person)
+        for band in self._bands:
+            cv2.remap(self._person, sources[band], _NO_MAP, cv2.INTER_CUBIC, moved[band], cv2.BORDER_REFLECT)
         for box, cover, colours in patches:
             skin = moved[box][..., :3]
             skin[:] = (skin + cover[..., None] * (colours - skin) + 0.5).clip(0, 255)
