@@ -17,6 +17,7 @@ from talking.files import PathLike, cache_folder, replacing
 
 if TYPE_CHECKING:
     import torch
+    from accelerate import PartialState
 
 
 @dataclass(frozen=True)
@@ -139,14 +140,21 @@ def _from_wheel(name: str) -> Path:
     return folder
 
 
+def processes() -> "PartialState":
+    """This process's place among those that `accelerate launch` started."""
+    import torch
+    from accelerate import PartialState
+
+    # Without the flag, each process on a machine with no GPU believes that it is the only one.
+    return PartialState(cpu=not torch.accelerator.is_available())
+
+
 def choose_device(name: str | None = None) -> "torch.device":
     """The device that the user names, or else the one that accelerate picks for this process."""
     import torch
 
     if name in (None, "auto"):
-        from accelerate import PartialState
-
-        return PartialState().device
+        return processes().device
     try:
         return torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError) as error:

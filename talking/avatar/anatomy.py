@@ -34,37 +34,77 @@ class Anatomy:
         self.unit = float(np.linalg.norm(face[marks.EYE_CORNERS[1]] - face[marks.EYE_CORNERS[0]]))
         self.y, self.x = np.indices(self.shape) + 0.5
         self.oval = self._inside(marks.OVAL)
-        self.person = (picture[..., 3] > 128) | grow(self.oval, -0.05 * self.unit)
+        self.person = (cv2.GaussianBlur(picture[..., 3], (0, 0), 0.02 * self.unit) > 140) | grow(
+            self.oval, -0.05 * self.unit
+        )
+        self.person = self._near(self._near(self.person, -0.05), 0.05) & self.person  # wisps would become lumps
         self.colour = picture[..., :3] / np.maximum(picture[..., 3:], 1).astype(np.float32)
+        self.colour = extend(self.colour, picture[..., 3] > 200)
         self.mouth, self.eyes = self._inside(marks.MOUTH), self._inside(marks.EYES[0]) | self._inside(marks.EYES[1])
-        jaw = face[marks.JAW_LINE[3:-3]]
-        # Beside the jaw, the head ends along a line that falls outwards, under the ears and through long hair.
-        beside = np.maximum(jaw[0, 0] - self.x, self.x - jaw[-1, 0]).clip(0) * 0.3
-        self.head = self.person & (self.oval | (self.y < np.interp(self.x, jaw[[0, -1], 0], jaw[[0, -1], 1]) + beside))
-        crown = self.head & ~self.oval & (self.y < face[marks.FOREHEAD, 1])
-        self.crown = grow(crown, -0.05 * self.unit) if grow(crown, -0.05 * self.unit).any() else self.head
-        self.hair = np.median(self.colour[self.crown], 0)
+        jaw = face[marks.JAW_LINE[2:-2]]  # beside it the head ends at the ear lobes, through any long hair
+        self.head = self.person & (self.oval | (self.y < np.interp(self.x, jaw[[0, -1], 0], jaw[[0, -1], 1])))
+        temples = (
+            self.head & ~self._near(self.oval, 0.03) & (self.y < face[marks.EYE_CORNERS, 1].min() - 0.15 * self.unit)
+        )
+        self.crown = self._first_of(
+            temples & self._near(self.person, -0.04) & ~self._near(self.person, -0.2), self.head
+        )
+        self.hair, self.skin = (np.median(self.colour[part], 0) for part in (self.crown, self.oval))
+        under_jaw = (
+            self._near(self.oval, 0.15)
+            & ~self.head
+            & self.person
+            & (np.abs(self.x - face[marks.CHIN, 0]) < 0.4 * self.unit)
+        )
+        self.neck = np.median(self.colour[self._first_of(under_jaw, self.oval)], 0)
         self.ears = self._find_ears()
-        self.skull = self.head & ~self.ears
+        self.skull, self.head = self.head & ~self.ears, self.head | self.ears
+        # Long hair carries on below the head, so the head's shape must not close above it.
+        hanging = (
+            self.person
+            & ~self.head
+            & ((self.x < jaw[1, 0]) | (self.x > jaw[-2, 0]))
+            & (self.y < face[marks.CHIN, 1] - 0.15 * self.unit)
+        )
+        self.mass = self.skull | hanging
+        self.below = self._first_of(self._near(self.person, -0.015) & ~self._near(self.head, 0.02), self.head)
         self.middle = face[marks.EARS, 2].mean() + 0.05 * self.unit
         relief = LinearNDInterpolator(face[:468, :2], face[:468, 2])(self.x, self.y)
         relief[~grow(self.oval & self.person, -0.06 * self.unit)] = np.nan
-        self.height = np.sqrt(inflate(self.skull, 4, (self.middle - relief).clip(0)))
+        self.height = np.sqrt(inflate(self.mass, 4, (self.middle - relief).clip(0)))
         self.front = self.middle - self.height
 
     def layers(self) -> list[Layer]:
-        return [self._skin(), self._back(), self._ear_flaps(), *self._eyes(), *self._mouth(), *self._body()]
+        shell = [self._skin(), self._back(), *self._body()]
+        return [*shell, *map(self._lining, shell), self._ear_flaps(), *self._eyes(), *self._mouth()]
+
+    def _lining(self, layer: Layer) -> Layer:
+        """A coarse second skin under the sides, where the front and back meet and training may open cracks."""
+        points, normals, spacing = layer.patch
+        gap = 4.5 * self.detail
+        steep = np.flatnonzero((np.abs(normals[:, 2]) < 0.4) & (sample(self._near(self.oval, -0.1), points) < 0.5))
+        kept = steep[np.unique(np.floor(points[steep] / gap), axis=0, return_index=True)[1]]
+        inwards = normals[kept] * (1 if layer.name == "back" else -1)
+        patch = Patch(points[kept] + 0.06 * self.unit * inwards, normals[kept], 1.3 * np.maximum(spacing[kept], gap))
+        return Layer("lining", patch, *(part[kept] for part in layer[2:-1]), np.zeros(len(kept), bool))
+
+    @staticmethod
+    def _first_of(wanted: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        return wanted if wanted.any() else otherwise
+
+    def _skin_like(self, colours: np.ndarray) -> np.ndarray:
+        """[..., 3] to [...], from 0 for the hair's colour to 1 for the skin's."""
+        to_skin, to_hair = (np.linalg.norm(colours - known, axis=-1) + 0.01 for known in (self.skin, self.hair))
+        return _ramp(to_hair / (to_skin + to_hair), 0.2, 0.46)
 
     def _find_ears(self) -> np.ndarray:
         """What is beside the face, between the brows and the mouth, and more like skin than hair."""
         level = (self.y > self.face[marks.EYE_CORNERS, 1].min() - 0.12 * self.unit) & (
             self.y < self.face[marks.MOUTH_CORNERS, 1].max()
         )
-        colour = cv2.GaussianBlur(extend(self.colour, self.person), (0, 0), 0.012 * self.unit)
-        skin = np.median(self.colour[self.oval], 0)
-        skin_like = np.linalg.norm(colour - skin, axis=-1) < 2 * np.linalg.norm(colour - self.hair, axis=-1)
-        beside = self.head & level & ~self._near(self.oval, 0.015)
-        cores = self._near(beside & skin_like, -0.025) & self._near(self.oval, 0.25)
+        colour = cv2.GaussianBlur(self.colour, (0, 0), 0.012 * self.unit)
+        beside = self.person & level & ~self._near(self.oval, 0.015)
+        cores = self._near(beside & (self._skin_like(colour) > 0.6), -0.025) & self._near(self.oval, 0.2)
         return beside & self._near(cores, 0.07)
 
     def _ear_flaps(self) -> Layer:
@@ -133,29 +173,30 @@ class Anatomy:
         changes = sample(self.oval, patch.points) > 0.5
         colours = self._paint(self._near(self.skull, -0.01) & ~openings, patch)
         unseen = 1 - _ramp(np.abs(patch.normals[:, 2:]), 0.2, 0.5)
-        colours += unseen * self._scalp(patch) * (self._side_hair(colours, patch) - colours)
+        colours += unseen * (self._imagined(colours, patch) - colours)
         follows, weights = self._on_mesh(patch.points)
         return Layer("skin", patch, colours, follows, weights, np.ones(len(changes)), changes)
 
-    def _scalp(self, patch: Patch) -> np.ndarray:
-        """[n, 1]: 1 above and behind the ears, and 0 on the cheeks and jaw."""
-        y, z = ((patch.points[:, 1:] - [self.face[marks.EYE_CORNERS, 1].mean(), self.middle]) / self.unit).T
-        return (1 - _ramp(y - np.interp(z, [-0.3, -0.1, 0.5], [-0.05, 0.1, 0.9]), -0.1, 0.1))[:, None]
-
-    def _side_hair(self, colours: np.ndarray, patch: Patch) -> np.ndarray:
-        behind = _ramp(patch.points[:, 2:] - self.middle, -0.6 * self.unit, 0.3 * self.unit)
-        return (colours + behind * (self.hair - colours)) * self._strands(patch)
+    def _imagined(self, colours: np.ndarray, patch: Patch) -> np.ndarray:
+        """The head's unseen sides: hair above and behind the ears, and below them a shading into the neck."""
+        y, z = ((patch.points[:, 1:] - [self.face[marks.EYE_CORNERS, 1].mean(), self.middle]) / self.unit).T[..., None]
+        skin = colours + _ramp(y + 1.2 * z, 0.1, 0.8) * self._skin_like(colours)[:, None] * (self.neck - colours)
+        hair = (colours + _ramp(z, -0.6, 0.3) * (self.hair - colours)) * self._strands(patch)
+        return hair + _ramp(y - np.interp(z, [-0.3, -0.1, 0.1, 0.6], [-0.05, 0.05, 0.25, 0.7]), -0.1, 0.1) * (
+            skin - hair
+        )
 
     def _back(self) -> Layer:
-        round_height = 0.85 * np.sqrt(inflate(self.skull, 4))
+        round_height = 0.85 * np.sqrt(inflate(self.mass, 4))
         patch = cover(
-            self.middle + round_height, self.skull, self.detail * np.where(round_height < 0.55 * self.unit, 2.6, 7)
+            self.middle + round_height - 0.07 * self.unit,
+            self.skull,
+            self.detail * np.where(round_height < 0.55 * self.unit, 2.8, 8),
         )
         rim = self._near(self.skull, -0.05) & ~self._near(self.skull, -0.12)
         colours = sample(cv2.GaussianBlur(extend(self.colour, rim), (0, 0), 0.03 * self.unit), patch.points)
-        colours += self._scalp(patch) * (self._side_hair(colours, patch) - colours)
         behind = _ramp(patch.points[:, 2:] - self.middle, 0.1 * self.unit, 0.45 * self.unit)
-        layer = self._layer("back", patch, colours, {}, False)
+        layer = self._layer("back", patch, self._imagined(colours, patch), {}, False)
         follows, weights = self._on_mesh(patch.points)
         return layer._replace(follows=follows, weights=weights * (1 - behind))
 
@@ -203,7 +244,7 @@ class Anatomy:
         gap = max((bottom[1] - top[1]) / self.unit, 0.02)
         lips = cv2.GaussianBlur(self.front, (0, 0), 0.04 * self.unit)
         wide = np.abs(across) < (right[0] - left[0]) / 2 / self.unit + 0.03
-        seen = self.mouth if self.mouth.any() else self._inside(marks.LIPS)
+        seen = self._first_of(self.mouth, self._inside(marks.LIPS))
         throat = np.median(self.colour[self._inside(marks.LIPS)], 0) * [0.35, 0.22, 0.22]
         jaw = {marks.CHIN_PAD[-1]: 0.8, marks.LOWER_LIP_OUTER[5]: 0.3}
         layers = []
@@ -213,7 +254,7 @@ class Anatomy:
             ("throat", (below_top > -0.06) & (below_bottom < 0.1), 0.2, 1.8, {marks.CHIN_PAD[-1]: 0.6}),
         ):
             patch = cover(lips + behind * self.unit, region & wide, spacing * self.detail)
-            colours = self._paint(seen & region if (seen & region).any() else seen, patch)
+            colours = self._paint(self._first_of(seen & region, seen), patch)
             if name == "throat":
                 colours = (colours + throat) / 2
             layers.append(self._layer(name, patch, colours, follows, True))
@@ -221,9 +262,9 @@ class Anatomy:
 
     def _body(self) -> list[Layer]:
         jaw, chin = self.face[marks.JAW_LINE], self.face[marks.CHIN]
-        neck = (self.x > jaw[4, 0]) & (self.x < jaw[-5, 0]) & (self.y > jaw[1, 1]) & self.head
+        neck = (self.x > jaw[4, 0]) & (self.x < jaw[-5, 0]) & (self.y > jaw[0, 1]) & self.skull
         visible = self.person & ~self.head
-        mask = visible | neck | (self._near(visible, 0.12) & self.head)
+        mask = visible | neck | (self._near(visible, 0.15) & self._near(self.skull, -0.02))
         height = np.sqrt(inflate(mask, 2))
         height = self.unit * np.tanh(height / self.unit)
         middle = self.middle + 0.1 * self.unit + 0.25 * (self.y - chin[1]).clip(0)
@@ -232,15 +273,25 @@ class Anatomy:
         )
         front = np.maximum(middle - height, clear_of_head)
         away = np.hypot(self.x - chin[0], 1.5 * (self.y - chin[1])) / self.unit
-        spacing = self.detail * np.select([self._near(self.head, -0.3), away < 1.0, away < 2.0], [4, 2, 3.2], 6)
+        spacing = self.detail * np.select([self._near(self.head, -0.3), away < 1.0, away < 1.8], [5, 2.2, 3.6], 9)
         layers = []
         for name, patch in (
             ("body", cover(front, mask, spacing)),
-            ("back", cover(middle + height, mask, 6.5 * self.detail)),
+            (
+                "back",
+                cover(
+                    middle + height - 0.07 * self.unit,
+                    mask & ((away < 1.3) | self._near(mask, -0.06)),
+                    self.detail * np.where(away < 1.3, 4.5, 12),
+                ),
+            ),
         ):
-            known = self._near(self.person, -0.015) & ~self._near(self.head, 0.02)
-            colours = self._paint(known if name == "body" else known & ~self._near(self.person, -0.12), patch)
+            colours = self._paint(self.below if name == "body" else self.below & ~self._near(self.person, -0.15), patch)
             x, y = ((patch.points[:, :2] - chin[:2]) / self.unit).T
+            hidden = sample(
+                cv2.GaussianBlur(self._near(self.oval, 0.02).astype("f4"), (0, 0), 0.03 * self.unit), patch.points
+            )
+            colours += hidden[:, None] * (self.neck - colours)
             throat = (np.abs(x) < 0.55) & (y > -0.35) & (y < 0.3) & (name == "body")
             layer = self._layer(name, patch, colours, {}, False)
             layers.append(layer._replace(on_head=1 - _ramp(y + 0.45 * np.abs(x), -0.5, 0.65), changes=throat))

@@ -10,8 +10,8 @@ from scipy.ndimage import gaussian_filter1d
 from talking.avatar.performance import Performance, body_poses, cut_outs, perform, trusted
 from talking.face import landmarks
 from talking.face.articulation import OPENING, eye_opening, measure
-from talking.face.expressions import EMOTIONS
-from talking.face.matte import grow, polygon
+from talking.face.expressions import EMOTIONS, expression_of, strengths
+from talking.face.matte import polygon
 from talking.face.pose import Pose, template
 from talking.face.rig import Rig
 from talking.files import replacing
@@ -89,13 +89,21 @@ def prepare(clips: list[Clip], wanted: list[np.ndarray], size: int, work: Path, 
     ]
     body = body_poses(head.pick(reference), np.concatenate(shoulders))
     emotions = {
-        name: np.concatenate([e for e, label in zip(expressions, labels, strict=True) if label == name]).mean(0)
+        name: _typical(name, np.concatenate([e for e, label in zip(expressions, labels, strict=True) if label == name]))
         for name in EMOTIONS
         if name in labels and name != "neutral"
     }
     habit = _habit(articulation, rows(list(heard)))
     parts = pictures, pixels, faces, articulation, rows(expressions), head, body, rig, habit, emotions
     return Dataset(clips, sources, *parts, reference, other_hair, list(offsets))
+
+
+def _typical(name: str, expressions: np.ndarray) -> np.ndarray:
+    """The person's clearest frames of an emotion [n, 478, 3], with more of the authored one if those are faint."""
+    authored = expression_of(strengths(name))
+    likeness = np.tensordot(expressions, authored * trusted(), 2) / np.square(authored * trusted()).sum()
+    clearest = likeness >= np.quantile(likeness, 0.6)
+    return expressions[clearest].mean(0) + max(0, 0.75 - likeness[clearest].mean()) * authored
 
 
 def _fit_rig(acts: list[Performance], labels: list[str | None]) -> Rig:
@@ -125,7 +133,7 @@ def _habit(seen: np.ndarray, heard: np.ndarray) -> np.ndarray:
     if speaking.sum() < 25:
         return np.ones(4, np.float32)
     # The square root goes only half way, since a few sentences say little about a person.
-    return np.sqrt(seen[speaking].std(0) / heard[speaking].std(0)).clip(0.9, 1.25).astype(np.float32)
+    return np.sqrt(np.abs(seen[speaking]).mean(0) / np.abs(heard[speaking]).mean(0)).clip(0.95, 1.2).astype(np.float32)
 
 
 def inner_face(pixels: np.ndarray, size: int) -> np.ndarray:
@@ -148,14 +156,12 @@ def _choose_reference(
         small.append(warp(picture, to_picture.T, (_THUMBNAIL, _THUMBNAIL)))
     aligned = np.array(small, np.float32)
     difference = np.abs(aligned - np.median(aligned, 0))
-    forehead = grow(polygon(target[landmarks.OVAL], aligned.shape[1:]), 1) & ~inner_face(target, _THUMBNAIL)
-    forehead[round(target[landmarks.EYE_CORNERS, 1].mean()) :] = False
+    forehead = polygon(target[landmarks.OVAL], aligned.shape[1:])
+    forehead[round(target[np.ravel(landmarks.BROWS), 1].min()) - 1 :] = False
     by_clip = {
-        clip: np.abs(np.median(aligned[clip_of == clip], 0) - np.median(aligned, 0))[forehead].mean()
-        for clip in set(clip_of)
+        clip: float((np.median(difference[clip_of == clip], 0)[forehead].max(-1) > 45).mean()) for clip in set(clip_of)
     }
-    print(by_clip)
-    limit = 2 * np.median(list(by_clip.values())) + 2
+    limit = 2 * np.median(list(by_clip.values())) + 0.03
     other_hair = np.array([by_clip[clip] > limit for clip in clip_of])
 
     def unusual(values: np.ndarray, quantile: float) -> np.ndarray:

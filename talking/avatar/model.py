@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
-from talking.avatar.networks import AUDIO, COLUMNS, EMOTION, EYES, Deformer
+from talking.avatar.networks import COLUMNS, EMOTION, EYES, Deformer
 from talking.avatar.skinning import Skin
 from talking.avatar.stage import placement
 from talking.face import landmarks
@@ -21,14 +21,15 @@ from talking.splat.scene import SH_CONSTANT, Gaussians
 # A Gaussian's attributes. Scales are logarithms, colour is RGB from 0 to 1, and opacity is a logit.
 POSITION, ROTATION, SCALE, COLOUR, OPACITY = slice(0, 3), slice(3, 7), slice(7, 10), slice(10, 13), 13
 LOOK = slice(10, 14)
-# The table that Gaussians follow: the rig's points, a row that shows the hidden eyelids, then the control points.
-LID_ROW = landmarks.COUNT
-FIRST_CONTROL_ROW = LID_ROW + 1
-DETAILS = 7 + EMOTION.stop - EMOTION.start
+# The table that Gaussians follow: the rig's points; for blinks, a row that shows the hidden lids and one that shades
+# the eyeballs; then the control points.
+LID_ROW, SHADE_ROW, FIRST_CONTROL_ROW = range(landmarks.COUNT, landmarks.COUNT + 3)
+DETAIL_CONTROLS = [*range(EYES.stop), OPENING, OPENING, *range(EMOTION.start, EMOTION.stop)]  # what drives each detail
+DETAILS = len(DETAIL_CONTROLS)
 
 # What one unit of a network's output means for each attribute.
 OUTPUT_UNIT = (0.01, 0.01, 0.001, *[0.03] * 4, 0.1, 0.1, 0, *[0.05] * 3, 0.3, 0, 0)
-_CONTROL_UNIT = np.array([0.03, 0.07, 0.02, 0.03, 0.03, 0.1, 0.1, 0.1], np.float32)
+_CONTROL_UNIT = np.array([0.03, 0.07, 0.02, 0.03, 1, 0.1, 0.1, 0.1], np.float32)
 
 # Multiplying by a quaternion on the left, or by its conjugate on the right, as sums of constant matrices.
 _PARTNER = torch.arange(4)[:, None] ^ torch.arange(4)
@@ -105,8 +106,8 @@ class Avatar(nn.Module):
         """For `faces` [n, 478, 3] that show `articulation` [n, 4] and `expression` [n, 478, 3], in n poses."""
         rest = self.rest_poses()[1]
         turn = 2 * placement(head._replace(rotation=rest.rotation.T @ head.rotation))[:, 1:4]
-        eyes = eye_opening(faces) - eye_opening(self.neutral.cpu().numpy())
-        controls = np.c_[np.c_[articulation, eyes, turn] / _CONTROL_UNIT, strengths_in(expression)]
+        blink = 1 - eye_opening(faces) / eye_opening(self.neutral.cpu().numpy() + expression).clip(0.02)
+        controls = np.c_[np.c_[articulation, blink, turn] / _CONTROL_UNIT, strengths_in(expression)]
         parts = faces - self.laid_on.cpu().numpy(), controls, np.stack([placement(body), placement(head)], 1)
         return Drive(*(self.neutral.new_tensor(part) for part in parts))
 
@@ -127,8 +128,9 @@ class Avatar(nn.Module):
         attributes = self.attributes if attributes is None else attributes
         deformation = self.deformation(drive.controls) if deformation is None else deformation
         look_changes = self.look_changes(drive.controls, self.details) if look_changes is None else look_changes
-        lids = drive.moves.new_zeros(count, 1, COLUMNS)
-        lids[:, :, OPACITY] = (-0.6 - drive.controls[:, EYES]).clamp(0, 1) * 12
+        lids, blink = drive.moves.new_zeros(count, 2, COLUMNS), drive.controls[:, EYES]
+        lids[:, :1, OPACITY] = ((blink - 0.15) / 0.3).clamp(0, 1) * 12
+        lids[:, 1, COLOUR] = ((blink - 0.45) / 0.4).clamp(0, 1) * -0.5
         table = torch.cat([pad(drive.moves, (0, COLUMNS - 3)), lids, deformation], 1)
         moved = self.skin(table.transpose(0, 1).flatten(1)).unflatten(1, (count, COLUMNS)).transpose(0, 1) + attributes
 
@@ -145,8 +147,8 @@ class Avatar(nn.Module):
         """Colour and opacity finer than the control points can give: [n, changing gaussians, 4]."""
         controls = controls.clamp(*self.control_range)
         opening = controls[:, OPENING, None]
-        shapes = [(-4 * opening.clamp_min(0)).exp(), (opening - 1.2).relu(), (-controls[:, EYES] - 0.3).relu()]
-        return torch.tensordot(torch.cat([controls[:, AUDIO], *shapes, controls[:, EMOTION]], 1), details, 1)
+        shapes = [(-4 * opening.clamp_min(0)).exp(), (opening - 1.2).relu()]
+        return torch.tensordot(torch.cat([controls[:, : EYES.stop], *shapes, controls[:, EMOTION]], 1), details, 1)
 
 
 def _transforms(placements: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,7 @@ from torch.nn.functional import grid_sample
 from talking.face.expressions import ACTIONS
 
 WIDTH = 64
-# What describes one frame: articulation, the eyes' opening, the head's turn, and the emotion feature `e`.
+# What describes one frame: articulation, the blink, the head's turn, and the emotion feature `e`.
 AUDIO, EYES, TURN, EMOTION = slice(0, 4), slice(4, 5), slice(5, 8), slice(8, 8 + len(ACTIONS))
 CONTROLS = EMOTION.stop
 COLUMNS = 16  # a Gaussian's 14 attributes, padded to one vector register
@@ -20,6 +20,24 @@ def mlp(inputs: int, hidden: int, outputs: int, quiet: bool = False) -> nn.Seque
         nn.init.zeros_(last.weight)
         nn.init.zeros_(last.bias)
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), last)
+
+
+def reach(points: Tensor) -> Tensor:
+    """Where each control may act, from 0 to 1: [CONTROLS, n] for `points` [n, 3] in face space.
+
+    Short footage is full of coincidences, and without this a blink would learn to crease the cheeks.
+    """
+    x, y = points[:, 0], points[:, 1]
+    eyes = (2.5 - torch.hypot(x.abs() - 0.35, 1.4 * (y + 0.02)) / 0.12).clamp(0, 1)
+    mouth, cheeks, brows = (
+        ((y - 0.1) / 0.25).clamp(0, 1),
+        ((y + 0.2) / 0.15).clamp(0, 1),
+        ((0.45 - y) / 0.2).clamp(0, 1),
+    )
+    by_action = {"smile": cheeks, "sneer": cheeks, "frown": mouth, "stretch": mouth}
+    return torch.stack(
+        [*[mouth] * 4, eyes, *[torch.ones_like(x)] * 3, *(by_action.get(name, brows) for name in ACTIONS)]
+    )
 
 
 class TriplaneGenerator(nn.Module):
@@ -45,15 +63,16 @@ class GuidedAttention(nn.Module):
         self.tokens, self.slopes = (nn.Parameter(torch.randn(values + 1, WIDTH) * size) for size in (0.5, 0.3))
         self.query, self.key, self.value, self.out = (nn.Linear(WIDTH, WIDTH, bias=False) for _ in range(4))
 
-    def forward(self, points: Tensor, signal: Tensor) -> Tensor:
-        """[batch, n, 64] guided by [batch, values]."""
+    def forward(self, points: Tensor, signal: Tensor, allowed: Tensor) -> Tensor:
+        """[batch, n, 64] guided by `signal` [batch, values], each as far as it is `allowed` [values, n]."""
         tokens = self.tokens + self.slopes * nn.functional.pad(signal, (0, 1))[..., None]
         keys, values = (layer(tokens).unflatten(-1, (self.heads, -1)) for layer in (self.key, self.value))
         # With so few tokens it is cheaper to fold the query and output layers into them.
         keys = torch.einsum("bthd,hdc->bhtc", keys, self.query.weight.unflatten(0, (self.heads, -1)))
         values = torch.einsum("bthd,chd->bhtc", values, self.out.weight.unflatten(1, (self.heads, -1)))
         scores = keys.flatten(1, 2) @ points.mT * (self.heads / WIDTH) ** 0.5  # [batch, heads * tokens, n]
-        return scores.unflatten(1, (self.heads, -1)).softmax(2).flatten(1, 2).mT @ values.flatten(1, 2)
+        scores = scores.unflatten(1, (self.heads, -1)) + nn.functional.pad(allowed.clamp_min(1e-9).log(), (0, 0, 0, 1))
+        return scores.softmax(2).flatten(1, 2).mT @ values.flatten(1, 2)
 
 
 class Deformer(nn.Module):
@@ -76,8 +95,9 @@ class Deformer(nn.Module):
         """The deformation [batch, n, 16] of points [n, 3] with features [n, 64], for `controls` [batch, CONTROLS]."""
         z = features.expand(len(controls), -1, -1)
         if self.switches["esam"]:
-            z = z + self.by_audio(z, controls[:, : EMOTION.start])
-            z = z + self.by_emotion(z, controls[:, EMOTION])
+            allowed = reach(points)
+            z = z + self.by_audio(z, controls[:, : EMOTION.start], allowed[: EMOTION.start])
+            z = z + self.by_emotion(z, controls[:, EMOTION], allowed[EMOTION])
             z = z + self.feed_forward(z)
         else:
             z = z + self.plain(controls)[:, None]

@@ -19,6 +19,7 @@ from talking.avatar.model import (
     POSITION,
     ROTATION,
     SCALE,
+    SHADE_ROW,
     About,
     Avatar,
 )
@@ -32,7 +33,7 @@ from talking.media.images import warp
 
 UNUSED = -20.0  # the opacity of a spare Gaussian, which densification can take
 _FACE_POINTS, _COARSE_POINTS = 640, 400
-_SPARE = 0.15
+_SPARE = 0.12
 
 
 class Seed(NamedTuple):
@@ -53,12 +54,30 @@ def _wide_picture(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     side = size + 2 * (size // 2)
     picture = cut_out(warp(frame, wide.to_image(side), (side, side)), points_in(wide, clip.points[index], side))
     picture[corner[1] : corner[1] + size, corner[0] : corner[0] + size] = data.pictures[data.reference]
-    # Where the footage ends, its last line is repeated; round that off like shoulders.
+    _continue_shoulders(picture, round(side * (0.5 + (frame.shape[0] - wide.y) / wide.side)) - 3)
     y, x = (np.indices((side, side)) - side / 2) / size
-    picture[(y > 0.2) & (np.abs(x / 0.92) ** 3 + np.abs((y - 0.85) / 0.75) ** 3 > 1) & (np.abs(x) > 0.5)] = 0
-    picture[(y <= 0.2) & (np.abs(x) > 0.5) | (y < -0.55)] = 0
+    picture[(np.abs(x / 0.85) ** 3 + np.abs((y - 0.9) / 0.75) ** 3 > 1) & (np.abs(x) > 0.5)] = (
+        0  # arms, and other things
+    )
+    picture[y < -0.58] = 0
     top = round(0.4 * size)
     return picture[top : round(1.72 * size)], corner - [0, top, 0]
+
+
+def _continue_shoulders(picture: np.ndarray, last_row: int) -> None:
+    """Below where the footage ends, let the shoulders slope outwards and the neckline close."""
+    last_row = min(last_row, len(picture) - 1)
+    solid = np.flatnonzero(picture[last_row, :, 3] > 250)
+    if len(solid) < 2:
+        return
+    centre, half = (solid[0] + solid[-1]) / 2, (solid[-1] - solid[0]) / 2
+    across = np.arange(picture.shape[1]) - centre
+    cloth = np.median(picture[last_row, solid[np.abs(across[solid]) >= half / 2]], 0)
+    for down, row in enumerate(picture[last_row + 1 :]):
+        out = np.abs(across) + 0.8 * down
+        seen = picture[last_row, (centre + np.sign(across) * np.minimum(out, half)).astype(int)]
+        plain = np.clip((out / half - 0.6) / 0.2, 0, 1)[:, None] * min(1, down / 8)
+        row[:] = (seen + plain * (cloth - seen)) * (np.abs(across) < half + 1.6 * down)[:, None]
 
 
 def _spread_out(points: np.ndarray, count: int, importance: np.ndarray) -> np.ndarray:
@@ -106,7 +125,7 @@ def plant(data: Dataset, about: About) -> Seed:
     attributes = np.concatenate([_attributes(layer, corner, size, pose) for layer in layers])
     follows, weights, on_head, changes = (np.concatenate(part) for part in list(zip(*layers, strict=True))[3:])
     facing = np.concatenate([np.abs(layer.patch.normals[:, 2]) for layer in layers])
-    seen = np.where(names == "back", 0.1, np.interp(facing, [0.15, 0.55], [0.2, 1]))
+    seen = np.select([names == "back", names == "lining"], [0.1, 0.02], np.interp(facing, [0.15, 0.55], [0.15, 1]))
 
     # A fourth coordinate keeps layers that lie close together from sharing control points.
     points, face = attributes[:, POSITION], data.faces[data.reference]
@@ -121,6 +140,7 @@ def plant(data: Dataset, about: About) -> Seed:
     control_weights *= np.clip(1 - KDTree(apart[changes]).query(apart)[0] / 0.2, 0, 1)[:, None]
     rows, weights = np.c_[follows, control_rows + FIRST_CONTROL_ROW], np.c_[weights, control_weights]
     rows[names == "lid", 2], weights[names == "lid", 2] = LID_ROW, 1
+    rows[names == "eyeball", 2], weights[names == "eyeball", 2] = SHADE_ROW, 1
     coarse_points = _spread_out(apart[::3], _COARSE_POINTS, np.where(names == "back", 0.4, 1)[::3])
     coarse_rows, coarse_weights = _bind(apart, coarse_points, 4)
 

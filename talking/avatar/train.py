@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from accelerate import PartialState
 
 from talking import models
 from talking.avatar.dataset import Dataset, choose_frames, prepare
@@ -36,7 +35,7 @@ def train_avatar(
     report: Callable[[str], None] = print,
 ) -> Path:
     """Train an avatar into the folder `output`, or carry on with one. `output`.work holds checkpoints and previews."""
-    settings, state = settings or AvatarSettings(), PartialState()
+    settings, state = settings or AvatarSettings(), models.processes()
     report = report if state.is_main_process else lambda _line: None
     videos, folder = find_videos(footage), output_file(Path(output) / "avatar.json").parent
     with state.main_process_first():

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from talking.avatar import densify, stage
 from talking.avatar.dataset import Dataset, inner_face
 from talking.avatar.losses import perceptual, ssim_map
-from talking.avatar.model import OPACITY, OUTPUT_UNIT, POSITION, Avatar, Drive
-from talking.avatar.networks import COLUMNS, EMOTION, TriplaneGenerator
+from talking.avatar.model import DETAIL_CONTROLS, OPACITY, OUTPUT_UNIT, POSITION, Avatar, Drive
+from talking.avatar.networks import COLUMNS, EMOTION, TriplaneGenerator, reach
 from talking.avatar.seeding import Seed
 from talking.avatar.settings import AvatarSettings
 from talking.avatar.skinning import Skin
@@ -94,11 +94,18 @@ class AvatarTrainee(Trainee):
             self.drives = Drive(*(part.to(seen.device) for part in self.drives))
             clip_unit = seen.new_tensor(_CLIP_UNIT).repeat(len(self.coarse_points), 1)
             clip_unit[self.on_face, POSITION] = 0
+            freedom = seen.repeat(1, COLUMNS)
+            freedom[:, POSITION.start : POSITION.start + 2] = (
+                seen.sqrt()
+            )  # the outline is seen even where the surface is not
             self._cached = {
-                "step": seen * step,
-                "limit": (seen * seen.new_tensor(_LIMIT) / step).nan_to_num(),
+                "step": freedom * step,
+                "limit": (seen.new_tensor(_LIMIT) / step).nan_to_num(),
                 "detail": seen[: self.details.shape[1]] ** 2 * seen.new_tensor(_DETAIL_UNIT),
                 "coarse": seen.new_tensor(OUTPUT_UNIT) * seen.new_tensor([2, 2, *[0] * 8, 1, 1, 1, 0, 0, 0]),
+                "reach": reach(self.avatar.attributes[: self.details.shape[1]])[DETAIL_CONTROLS, :, None]
+                .pow(0.01)
+                .repeat(1, 1, 4),
                 "pose": seen.new_tensor(_POSE_UNIT),
                 "clip": clip_unit,
             }
@@ -184,6 +191,7 @@ class AvatarTrainee(Trainee):
         limit, steps = self._constants()["limit"], self.settings.steps
         if step % 10 == 0 or step + 1 == steps:
             self.offsets.clamp_(-limit, limit)
+            self.details.mul_(self._constants()["reach"])
         every = max(1, steps // 12)
         if not self.settings.densify or step >= _SPLIT_ROUNDS * every or self.offsets.grad is None:
             return

@@ -116,7 +116,7 @@ def expression_of(strength: np.ndarray) -> np.ndarray:
 def _reader() -> np.ndarray:
     fields = action_fields()[..., :2].reshape(len(ACTIONS), -1)
     gram = fields @ fields.T
-    return np.linalg.solve(gram + 0.03 * np.diag(gram.diagonal()), fields).T.astype(np.float32)
+    return np.linalg.solve(gram + 0.15 * np.diag(gram.diagonal()), fields).T.astype(np.float32)
 
 
 def strengths_in(expression: np.ndarray) -> np.ndarray:

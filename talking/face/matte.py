@@ -45,6 +45,10 @@ def cut_out(image: np.ndarray, points: np.ndarray) -> np.ndarray:
     face = polygon(points[landmarks.OVAL], image.shape)
     core = grow(face, -6 * unit)
     alpha = np.clip(3 * cv2.resize(rough, (width, height), interpolation=cv2.INTER_CUBIC) - 1, 0, 1)
+    # The network fills the gaps between hair and neck; what has the very colour of the background there is background.
+    near, far = extend(colour, grow(alpha > 0.5, -30 * unit) | core), extend(colour, ~grow(alpha > 0.5, 12 * unit))
+    gaps = (np.square(colour - far).sum(-1) < 0.12 * np.square(near - far).sum(-1)) & ~grow(alpha > 0.5, -30 * unit)
+    alpha[grow(grow(gaps & ~core, -2 * unit), 2 * unit)] = 0
     for margin in (12 * unit, 3 * unit):
         _, parts = cv2.connectedComponents(((alpha > 0.5) | core).view(np.uint8))
         person = parts == np.bincount(parts[core], minlength=1).argmax()

@@ -34,7 +34,7 @@ class Rig:
         faces[:, upper, 1] += excess / 2
         faces[:, lower, 1] -= excess / 2
         closing = blink[:, None, None] * (faces[:, _LOWER] - faces[:, _UPPER])
-        faces[:, _UPPER] += 0.85 * closing
+        faces[:, _UPPER] += 0.9 * closing
         faces[:, _LOWER] -= 0.15 * closing
         faces[:, _IRISES, :2] += gaze[:, None]
         return faces.astype(np.float32)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from accelerate import PartialState
 from safetensors.numpy import save_file as save_arrays
 from safetensors.torch import save_file
 from torch import Tensor
@@ -19,6 +18,7 @@ from talking.face.articulation import OPENING, articulation_of
 from talking.face.pose import TEMPLATE_FILE, to_face_space
 from talking.files import PathLike, output_file, replacing
 from talking.footage.clips import find_videos, recipe_of, track_clips
+from talking.models import processes
 from talking.progress import Progress, reporting, silent
 from talking.speech import whisper
 from talking.speech.model import UNIT, VERSION, WINDOW, Articulator, hear
@@ -82,7 +82,7 @@ class SpeechTrainee(Trainee):
 
 def _record_takes(path: Path, sentences: list[Sentence], settings: SpeechSettings, progress: Progress) -> None:
     layout = np.dtype([("features", "f2", (WINDOW, whisper.FEATURES)), ("values", "f4", (WINDOW, 4))])
-    device = PartialState().device
+    device = processes().device
     whisper.encoder(device)  # loaded here, so that the threads share one
 
     def record(index: int) -> tuple[np.ndarray, np.ndarray]:
@@ -107,7 +107,7 @@ def train_speech(
     held_out = videos[::every] if every and len(videos) > every else []
     videos = [video for video in videos if video not in held_out]
     recipe = recipe_of(videos) | asdict(settings)
-    with PartialState().main_process_first():
+    with processes().main_process_first():
         work = work_folder(output, recipe)
         clips, notes = track_clips(videos, progress)
         notes += [f"Left out {clip.path}: the face is not in every frame." for clip in clips if not clip.found.all()]

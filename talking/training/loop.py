@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from talking.errors import TalkingError
 from talking.files import replacing
+from talking.models import processes
 from talking.progress import Progress, silent
 from talking.training.checkpoints import load_checkpoint, save_checkpoint
 
@@ -46,6 +47,7 @@ def train(trainee: Trainee, steps: int, folder: Path, seed: int, progress: Progr
     Each step's randomness depends only on the seed, the step and the process, so a resumed run equals an unbroken one.
     """
     accelerator = Accelerator(
+        cpu=processes().device.type == "cpu",
         log_with="tensorboard",
         project_dir=folder,
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)],
