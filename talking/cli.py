@@ -191,7 +191,10 @@ def _parser() -> Parser:
     parser.add_argument("--job", metavar="DIR", help="where Hallo2 keeps work that can resume")
 
     trainers = commands.add_parser("train", help="train a model").add_subparsers(required=True, metavar="MODEL")
-    _add_trainer(trainers, "avatar", _train_avatar, "an avatar, from one person's videos")
+    parser = _add_trainer(trainers, "avatar", _train_avatar, "an avatar, from one person's videos")
+    parser.add_argument(
+        "--stylised", action="append", metavar="DIR", help="stylised videos of them, to learn as a style"
+    )
     _add_trainer(trainers, "speech", _train_speech, "the speech model and the face template")
 
     parser = _add_command(commands, "eval", _evaluate, "compare an avatar with real clips of its person")

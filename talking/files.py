@@ -1,5 +1,6 @@
 """Where things are kept, and how results reach the disk whole or not at all."""
 
+import hashlib
 import os
 import secrets
 import shutil
@@ -38,6 +39,11 @@ def input_file(path: PathLike) -> Path:
     if path.stat().st_size == 0:
         raise TalkingError(f"{path}: the file is empty.")
     return path
+
+
+def fingerprint(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:24]
 
 
 def output_file(path: PathLike, *inputs: PathLike | None) -> Path:

@@ -222,12 +222,13 @@ class Anatomy:
             column, share = along.astype(int), along % 1
             follows = np.c_[np.take(upper, column), np.take(upper, column + 1), np.zeros_like(column)]
             weights = np.c_[1 - share, share, 0 * share]
-            flat = (self.face[follows, :2] * weights[..., None]).sum(1) - np.outer(0.04 - 0.022 * down, [0, self.unit])
+            flat = (self.face[follows, :2] * weights[..., None]).sum(1) - np.outer(0.04 - 0.036 * down, [0, self.unit])
             points = np.c_[flat, sample(depth, flat) - 0.03 * self.unit]
             lid = Patch(points, np.tile([0.0, 0, -1], (len(flat), 1)), np.full(len(flat), 0.013 * self.unit))
             below = self.face[np.take(lower, column), :2] + [0, 0.05 * self.unit]
             skin = sample(cv2.GaussianBlur(self.colour, (0, 0), 0.02 * self.unit), below)
             shade = 0.72 + 0.26 * np.sin(np.pi * down * 0.85) * np.sin(np.pi * along / 8) ** 0.5
+            shade *= 1 - 0.72 * _ramp(down, 0.75, 0.95)  # the lashes
             layers.append(
                 self._layer("lid", lid, skin * shade[:, None], {}, True)._replace(
                     follows=follows, weights=weights * down[:, None]

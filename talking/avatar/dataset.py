@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from talking.avatar.performance import Performance, body_poses, cut_outs, perform, trusted
+from talking.avatar.performance import Performance, body_in, cut_outs, perform, trusted
 from talking.face import landmarks
 from talking.face.articulation import OPENING, eye_opening, measure
 from talking.face.expressions import EMOTIONS, expression_of, strengths
@@ -17,7 +17,6 @@ from talking.face.rig import Rig
 from talking.files import replacing
 from talking.footage.clips import Clip
 from talking.footage.labels import emotion_label
-from talking.footage.shoulders import track_shoulders
 from talking.footage.sync import synchronised
 from talking.media.images import warp
 from talking.progress import Progress, reporting
@@ -79,15 +78,10 @@ def prepare(clips: list[Clip], wanted: list[np.ndarray], size: int, work: Path, 
     pixels, articulation = rows([act.pixels for act in acts]), rows([act.articulation for act in acts])
     head = Pose(*(rows([act.head[part] for act in acts]) for part in range(3)))
     reference, other_hair = _choose_reference(pictures, pixels, faces, head, sources[:, 0])
-    chin = pixels[reference, landmarks.CHIN, 1] / size
-    shoulders = [
-        gaussian_filter1d(track_shoulders(pictures[reference], chin, pictures[start:stop]), 1, axis=0, mode="nearest")
-        for start, stop in zip(
-            *(np.searchsorted(sources[:, 0], range(len(clips)), side) for side in ("left", "right")), strict=True
-        )
-        if stop > start
-    ]
-    body = body_poses(head.pick(reference), np.concatenate(shoulders))
+    chin, pose = 2 * pixels[reference, landmarks.CHIN, 1] / size - 1, head.pick(reference)
+    each_clip = np.split(pictures, np.flatnonzero(np.diff(sources[:, 0])) + 1)
+    bodies = [body_in(part, pictures[reference], chin, pose) for part in each_clip]
+    body = Pose(*map(np.concatenate, zip(*bodies, strict=True)))
     emotions = {
         name: _typical(name, np.concatenate([e for e, label in zip(expressions, labels, strict=True) if label == name]))
         for name in EMOTIONS
@@ -103,7 +97,7 @@ def _typical(name: str, expressions: np.ndarray) -> np.ndarray:
     authored = expression_of(strengths(name))
     likeness = np.tensordot(expressions, authored * trusted(), 2) / np.square(authored * trusted()).sum()
     clearest = likeness >= np.quantile(likeness, 0.6)
-    return expressions[clearest].mean(0) + max(0, 0.75 - likeness[clearest].mean()) * authored
+    return expressions[clearest].mean(0) + max(0, 0.62 - likeness[clearest].mean()) * authored
 
 
 def _fit_rig(acts: list[Performance], labels: list[str | None]) -> Rig:

@@ -1,5 +1,6 @@
 """The paper's picture losses. Pictures are premultiplied [height, width, 4], from 0 to 1."""
 
+from collections.abc import Iterator
 from functools import cache
 
 import torch
@@ -43,10 +44,25 @@ def _resnet(device: torch.device) -> nn.ModuleList:
     )
 
 
+def _features(picture: Tensor) -> Iterator[Tensor]:
+    x = (picture[None] - 0.45) / 0.225
+    for stage in _resnet(picture.device):
+        x = stage(x)
+        yield x[0]
+
+
 def perceptual(a: Tensor, b: Tensor) -> Tensor:
     """The distance between the early ResNet-18 features of two RGB crops [3, h, w]."""
-    a, b, total = (a[None] - 0.45) / 0.225, (b[None] - 0.45) / 0.225, a.new_zeros(())
-    for stage in _resnet(a.device):
-        a, b = stage(a), stage(b)
-        total = total + (a - b).abs().mean()
-    return total
+    return torch.stack([(p - q).abs().mean() for p, q in zip(_features(a), _features(b), strict=True)]).sum()
+
+
+def style_statistics(picture: Tensor, mask: Tensor | None = None) -> Tensor:
+    """The mean and deviation [256] of each of those features in `picture` [3, h, w], or in its `mask` [h, w]."""
+    parts = []
+    for feature in _features(picture):
+        inside = (
+            ... if mask is None else nn.functional.adaptive_avg_pool2d(mask[None].float(), feature.shape[1:])[0] > 0.99
+        )  # type: ignore[arg-type]
+        variance, mean = torch.var_mean(feature[:, inside].flatten(1), 1)
+        parts += [mean, (variance + 1e-6).sqrt()]
+    return torch.cat(parts)

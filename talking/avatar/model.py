@@ -1,5 +1,6 @@
 """An avatar: Gaussians in face space, and how a frame's face and pose move them."""
 
+import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
-from talking.avatar.networks import COLUMNS, EMOTION, EYES, Deformer
+from talking.avatar.networks import COLUMNS, EMOTION, EYES, Deformer, Stylist
 from talking.avatar.skinning import Skin
 from talking.avatar.stage import placement
 from talking.face import landmarks
@@ -26,6 +27,7 @@ LOOK = slice(10, 14)
 LID_ROW, SHADE_ROW, FIRST_CONTROL_ROW = range(landmarks.COUNT, landmarks.COUNT + 3)
 DETAIL_CONTROLS = [*range(EYES.stop), OPENING, OPENING, *range(EMOTION.start, EMOTION.stop)]  # what drives each detail
 DETAILS = len(DETAIL_CONTROLS)
+PROPORTION_POINTS = [10, 152, 2, 13, 54, 284, 234, 454, 172, 397, 33, 263, 133, 362, 105, 334, 129, 358, 61, 291]
 
 # What one unit of a network's output means for each attribute.
 OUTPUT_UNIT = (0.01, 0.01, 0.001, *[0.03] * 4, 0.1, 0.1, 0, *[0.05] * 3, 0.3, 0, 0)
@@ -57,6 +59,7 @@ class About:
     switches: dict[str, bool] = field(default_factory=dict)
     credit: str = ""
     licence: str = ""
+    styles: dict[str, bool] = field(default_factory=dict)  # in the order of `Avatar.style_colours`; had each a face?
     still: tuple[str, int] = ("", 0)  # the name of the clip that it was laid on, and the frame
 
 
@@ -75,14 +78,29 @@ class Avatar(nn.Module):
     habit: Tensor  # [4] how large the person's articulation is against the speech model's
     expressions: Tensor  # [emotions, 478, 3]
     rest: Tensor  # [2, 4, 4] the body's and the head's usual pose, from face space to the world
+    style_colours: Tensor  # [styles, gaussians, 3]
+    style_proportions: Tensor  # [styles, points, 2] how each style moves PROPORTION_POINTS
 
     def __init__(self, about: About, tensors: dict[str, Tensor]) -> None:
         super().__init__()
         self.about, self.deformer = about, Deformer(**about.switches)
+        self.stylist = Stylist()
         for name in Avatar.__annotations__:
             self.register_buffer(name, tensors[name])
         self.register_buffer("output_unit", torch.tensor(OUTPUT_UNIT), persistent=False)
         self._skin: Skin | None = None
+
+    def changed(self, **tensors: Tensor) -> "Avatar":
+        """A copy that shares all but these tensors."""
+        other = copy.copy(self)
+        other._buffers, other._skin = self._buffers | tensors, None
+        return other
+
+    def only(self, keep: Tensor) -> "Avatar":
+        """A copy with the Gaussians that are marked in `keep` (bool [gaussians])."""
+        each = {name: getattr(self, name)[keep] for name in ("attributes", "rows", "weights", "on_head")}
+        details = self.details[:, keep[: self.details.shape[1]]]
+        return self.changed(**each, details=details, style_colours=self.style_colours[:, keep])
 
     @property
     def rig(self) -> Rig:
@@ -130,7 +148,7 @@ class Avatar(nn.Module):
         look_changes = self.look_changes(drive.controls, self.details) if look_changes is None else look_changes
         lids, blink = drive.moves.new_zeros(count, 2, COLUMNS), drive.controls[:, EYES]
         lids[:, :1, OPACITY] = ((blink - 0.15) / 0.3).clamp(0, 1) * 12
-        lids[:, 1, COLOUR] = ((blink - 0.45) / 0.4).clamp(0, 1) * -0.5
+        lids[:, 1, COLOUR] = ((blink - 0.6) / 0.3).clamp(0, 1) * -0.5
         table = torch.cat([pad(drive.moves, (0, COLUMNS - 3)), lids, deformation], 1)
         moved = self.skin(table.transpose(0, 1).flatten(1)).unflatten(1, (count, COLUMNS)).transpose(0, 1) + attributes
 

@@ -107,3 +107,24 @@ class Deformer(nn.Module):
         if self.emotion:
             hidden = hidden + self.emotion(controls[:, EMOTION])[:, None]
         return self.predictor(hidden.relu())
+
+
+class Stylist(nn.Module):
+    """The trained end of the style encoder, and the stylised deformation predictor.
+
+    It runs once for each style, on every Gaussian, so a style holds still and costs nothing in a frame.
+    """
+
+    STATISTICS = 256
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder, self.style = mlp(self.STATISTICS, 128, 128), nn.Linear(128, 2 * WIDTH)
+        self.entry, self.predictor = mlp(6, WIDTH, WIDTH), mlp(WIDTH, WIDTH, 3, quiet=True)
+
+    def forward(self, points: Tensor, colours: Tensor, statistics: Tensor) -> Tensor:
+        """The `colours` [n, 3] of Gaussians at `points` [n, 3], in the style that has these `statistics` [256]."""
+        gain, shift = self.style(self.encoder(statistics)).chunk(2)
+        return colours + self.predictor(
+            (self.entry(torch.cat([points / 2, 4 * colours - 2], 1)) * (1 + gain) + shift).relu()
+        )

@@ -15,6 +15,7 @@ from talking.face.pose import Pose, fit_pose, template
 from talking.face.rig import Rig
 from talking.footage.clips import Clip
 from talking.footage.crops import bridged, cropped, head_regions, points_in
+from talking.footage.shoulders import track_shoulders
 from talking.threads import in_order
 
 _IRISES = np.ravel(landmarks.IRISES)
@@ -62,8 +63,9 @@ def perform(clip: Clip, size: int, shape: np.ndarray) -> Performance:
     return Performance(pixels, faces, head, articulation_of(faces, template().with_opening).astype(np.float32))
 
 
-def body_poses(reference: Pose, shoulders: np.ndarray) -> Pose:
-    """The `reference` pose moved by each row of `shoulders` [frames, 3], as from `track_shoulders`."""
+def body_in(pictures: np.ndarray, reference: np.ndarray, chin: float, pose: Pose) -> Pose:
+    """The body's pose in each of a clip's `pictures`, given its `pose` in `reference`, where the chin is at y = `chin`."""
+    shoulders = gaussian_filter1d(track_shoulders(reference, (chin + 1) / 2, pictures), 1, axis=0, mode="nearest")
     turns = np.array([rotation([0, 0, angle]) for angle in shoulders[:, 0]])
-    shifts = turns @ reference.shift + np.c_[shoulders[:, 1:], np.zeros(len(turns))]
-    return Pose(turns @ reference.rotation, np.full(len(turns), reference.scale), shifts)
+    shifts = turns @ pose.shift + np.c_[shoulders[:, 1:], np.zeros(len(turns))]
+    return Pose(turns @ pose.rotation, np.full(len(turns), pose.scale), shifts)

@@ -1,7 +1,7 @@
 """Motion to pictures."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,8 +12,8 @@ from talking.avatar.stage import rotation
 from talking.face import landmarks
 from talking.face.expressions import ACTIONS, action_fields
 from talking.face.pose import Pose
-from talking.speech.motion import Motion
-from talking.splat.rasterizer import rasterize, to_pixels
+from talking.speech.motion import Motion, at_rest
+from talking.splat.rasterizer import coverage, rasterize, to_pixels
 from talking.splat.scene import Camera
 from talking.threads import CORES, torch_in_order
 
@@ -34,6 +34,16 @@ class Shot:
     def draw(self, drive: Drive) -> list[np.ndarray]:
         posed = self.avatar(drive)
         return [to_pixels(rasterize(gaussians, self.camera), self.background) for gaussians in posed]
+
+    def trimmed(self) -> "Shot":
+        """Without the Gaussians that this camera cannot see however the head moves, such as the back of the head."""
+        motion = at_rest(4)
+        motion.turn[:, :2] = np.radians([[7, 9], [7, -9], [-7, 9], [-7, -9]])
+        motion.shift[:, 1] = -0.04
+        seen = sum(coverage(gaussians, self.camera) for gaussians in self.avatar(act(self.avatar, motion, np.zeros(3))))
+        keep = seen > 0.02 * (self.camera.focal / 2048) ** 2
+        keep[: self.avatar.details.shape[1]] = True  # speech and blinks uncover these
+        return replace(self, avatar=self.avatar.only(keep))
 
     def play(self, drives: Iterable[Drive]) -> Iterator[np.ndarray]:
         batch, workers = (1, CORES) if self.avatar.attributes.is_cpu else (_GPU_BATCH, 1)

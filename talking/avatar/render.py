@@ -28,13 +28,14 @@ def render_avatar(
     seed: int = 0,
     device: str | None = None,
     progress: Progress = silent,
+    live: Path | None = None,
     **controls: Any,
 ) -> Result:
     """Write a video in which an avatar says `audio`.
 
     `controls` are the fields of `Look`: subject, size, yaw, pitch, background, emotion, emotion_b, emotion_weight, style,
     style_b, style_weight and keep_colour. `voice` drives the lips in place of `audio`; `seed` varies blinks and head
-    motion.
+    motion. `live` gets a copy that can be played while it grows.
     """
     look = Look(**controls)
     path = output_file(output, audio, voice, *look.files)
@@ -43,7 +44,7 @@ def render_avatar(
     heard = Sound(voice) if voice else sound
     staged = stage_look(look, sound.frames, device, progress)
     frames = staged.frames(speak(staged, heard, sound.frames, seed))
-    write_video(path, reporting(frames, "Rendering", sound.frames, progress), sound, credit(staged))
+    write_video(path, reporting(frames, "Rendering", sound.frames, progress), sound, credit(staged), live)
     return Result(path, ENGINE, staged.notes)
 
 

@@ -17,6 +17,7 @@ from talking.avatar.model import (
     LID_ROW,
     OPACITY,
     POSITION,
+    PROPORTION_POINTS,
     ROTATION,
     SCALE,
     SHADE_ROW,
@@ -39,6 +40,7 @@ _SPARE = 0.12
 class Seed(NamedTuple):
     avatar: Avatar
     seen: Tensor  # [gaussians] from 0 to 1: how well the footage shows each, and so how freely training may change it
+    solid: Tensor  # [gaussians] 1 for those that must not fade or shrink, which would open holes in other views
     coarse_points: Tensor  # [points, 3] over the whole surface, for the triplane
     coarse_rows: Tensor  # [gaussians, 4], and
     coarse_weights: Tensor  # [gaussians, 4]: which of those each follows
@@ -162,6 +164,8 @@ def plant(data: Dataset, about: About) -> Seed:
         "speech": data.rig.speech,
         "habit": data.habit,
         "expressions": np.reshape(list(data.emotions.values()), (-1, landmarks.COUNT, 3)),
+        "style_colours": np.zeros((0, len(order), 3)),
+        "style_proportions": np.zeros((0, len(PROPORTION_POINTS), 2)),
         "rest": np.array([_usual(data.body), _usual(data.head)]),
     }
 
@@ -169,4 +173,16 @@ def plant(data: Dataset, about: About) -> Seed:
         return torch.tensor(array, dtype=torch.int32 if array.dtype.kind == "i" else torch.float32).contiguous()
 
     avatar = Avatar(about, {name: tensor(array) for name, array in (arrays | {"rows": rows[order]}).items()})
-    return Seed(avatar, *map(tensor, (seen[order], coarse_points[:, :3], coarse_rows[order], coarse_weights[order])))
+    return Seed(
+        avatar,
+        *map(
+            tensor,
+            (
+                seen[order],
+                1.0 * (~changes | (names == "body"))[order],
+                coarse_points[:, :3],
+                coarse_rows[order],
+                coarse_weights[order],
+            ),
+        ),
+    )

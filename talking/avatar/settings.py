@@ -7,7 +7,8 @@ from talking.errors import TalkingError
 class AvatarSettings:
     """The keys of `talking train avatar --config FILE` and `--set`. docs/training.md describes them."""
 
-    steps: int = 12_000
+    steps: int = 9000
+    style_steps: int = 750  # the third stage; with 0, named styles are fitted when they are first used
     size: int = 512
     most_frames: int = 2000
     seed: int = 0
@@ -21,13 +22,14 @@ class AvatarSettings:
     position_feature: bool = True
     densify: bool = True
 
-    # The weights of the six losses; 0 turns one off.
+    # The weights of the seven losses; 0 turns one off.
     rgb: float = 1.0
     perceptual: float = 0.02
     ssim: float = 0.05
     lips: float = 0.06
     landmarks: float = 1.0
     smoothness: float = 0.001
+    extrinsic_style: float = 0.04
 
     def __post_init__(self) -> None:
         for name, low, high in (

@@ -36,11 +36,11 @@ class Staged:
 
     def frames(self, motions: Iterable[Motion]) -> Iterator[np.ndarray]:
         """uint8 [height, width, 3], or 4 with transparency."""
-        return self.shot.play(self.drives(motions))
+        return self.shot.trimmed().play(self.drives(motions))
 
     def still(self) -> np.ndarray:
         """The avatar at rest."""
-        return next(self.frames([at_rest()]))
+        return self.shot.draw(next(self.drives([at_rest()])))[0]
 
 
 def stage_look(look: Look, frames: int = 1, device: str | None = None, progress: Progress = silent) -> Staged:

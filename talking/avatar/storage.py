@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from talking.avatar.look import DEFAULT_SUBJECT
-from talking.avatar.model import DETAILS, FIRST_CONTROL_ROW, POSITION, About, Avatar
+from talking.avatar.model import DETAILS, FIRST_CONTROL_ROW, POSITION, PROPORTION_POINTS, About, Avatar
 from talking.avatar.networks import COLUMNS, CONTROLS, WIDTH
 from talking.errors import TalkingError
 from talking.face.landmarks import COUNT
@@ -20,7 +20,7 @@ from talking.files import PRESETS, PathLike, output_file, replacing
 VERSION = 1
 MAX_GAUSSIANS, MAX_CONTROL_POINTS, MAX_MEGABYTES = 500_000, 10_000, 200
 _RECORD, _TENSORS = "avatar.json", "avatar.safetensors"
-_HALVED = ("attributes", "weights", "on_head", "details", "control_features")
+_HALVED = ("attributes", "weights", "on_head", "details", "control_features", "style_colours")
 
 
 def preset_subjects() -> dict[str, Path]:
@@ -58,7 +58,8 @@ def read_about(folder: Path) -> About:
             raise TalkingError(f"{folder}: this avatar is from a newer Talking. Upgrade to use it.")
         about = About(**record)
         if not (
-            64 <= about.size <= 4096 and all(isinstance(t, str) for t in (*about.emotions, about.credit, about.licence))
+            64 <= about.size <= 4096
+            and all(isinstance(t, str) for t in (*about.emotions, *about.styles.keys(), about.credit, about.licence))
         ):
             raise ValueError("a value is out of range")
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -103,6 +104,8 @@ def _check(tensors: dict[str, Tensor], about: About, path: Path) -> None:
         **{"details": (DETAILS, min(count, tensors["details"].shape[1]), 4), "control_range": (2, CONTROLS)},
         **{"control_points": (points, 3), "control_features": (points, WIDTH), "habit": (4,), "rest": (2, 4, 4)},
         **{"laid_on": (COUNT, 3), "neutral": (COUNT, 3), "speech": (4, COUNT, 3)},
+        "style_colours": (len(about.styles), count, 3),
+        "style_proportions": (len(about.styles), len(PROPORTION_POINTS), 2),
         "expressions": (len(about.emotions), COUNT, 3),
     }
     for name, tensor in tensors.items():

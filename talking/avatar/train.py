@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +11,20 @@ import torch
 
 from talking import models
 from talking.avatar.dataset import Dataset, choose_frames, prepare
-from talking.avatar.model import About
+from talking.avatar.model import About, Avatar
 from talking.avatar.seeding import plant
 from talking.avatar.settings import AvatarSettings
 from talking.avatar.storage import save_avatar
+from talking.avatar.style.lessons import lesson_from_clips, lesson_from_picture
+from talking.avatar.style.library import preset_styles
+from talking.avatar.style.trainee import StyleTrainee
 from talking.avatar.trainee import AvatarTrainee
+from talking.errors import TalkingError
 from talking.files import PathLike, output_file
 from talking.footage.clips import Clip, find_videos, recipe_of, track_clips
 from talking.footage.labels import emotion_label
 from talking.media.audio import FPS
-from talking.progress import Progress, silent
+from talking.progress import Progress, reporting, silent
 from talking.training.loop import train
 from talking.training.settings import work_folder
 
@@ -33,14 +37,25 @@ def train_avatar(
     settings: AvatarSettings | None = None,
     progress: Progress = silent,
     report: Callable[[str], None] = print,
+    stylised: Sequence[PathLike] = (),
 ) -> Path:
-    """Train an avatar into the folder `output`, or carry on with one. `output`.work holds checkpoints and previews."""
+    """Train an avatar into the folder `output`, or carry on with one. `output`.work holds checkpoints and previews.
+
+    Each folder in `stylised` holds videos of the person that another tool has stylised, and becomes a named style.
+    """
     settings, state = settings or AvatarSettings(), models.processes()
     report = report if state.is_main_process else lambda _line: None
+    if stylised and not settings.style_steps:
+        raise TalkingError("Stylised videos are learned in the third stage, so style_steps cannot be 0.")
     videos, folder = find_videos(footage), output_file(Path(output) / "avatar.json").parent
     with state.main_process_first():
         clips, notes = track_clips(videos, progress)
-        work = work_folder(folder, recipe_of(videos) | asdict(settings))
+        styled = {
+            Path(source).resolve().stem.lower(): track_clips(find_videos([source]), progress)[0] for source in stylised
+        }
+        work = work_folder(
+            folder, recipe_of(videos + [clip.path for each in styled.values() for clip in each]) | asdict(settings)
+        )
         wanted = choose_frames(clips, settings.most_frames)
         clips, wanted = (
             [c for c, keep in zip(clips, wanted, strict=True) if keep.any()],
@@ -64,9 +79,41 @@ def train_avatar(
         (clips[clip].path.name, int(frame)),
     )
     trainee = AvatarTrainee(plant(data, about), data, settings)
-    if train(trainee, settings.steps, work, settings.seed, progress).is_main_process:
-        save_avatar(trainee.finished(), folder)
+    train(trainee, settings.steps, work, settings.seed, progress)
+    avatar = trainee.finished()
+    if settings.style_steps:
+        avatar = _third_stage(avatar, styled, settings, work / "styles", progress)
+    if state.is_main_process:
+        save_avatar(avatar, folder)
     return folder
+
+
+def _third_stage(
+    avatar: Avatar, styled: dict[str, list[Clip]], settings: AvatarSettings, work: Path, progress: Progress
+) -> Avatar:
+    sources: dict[str, Path | list[Clip]] = {**preset_styles(), **styled}
+    lessons = [
+        lesson_from_picture(avatar, source) if isinstance(source, Path) else lesson_from_clips(avatar, source)
+        for source in reporting(sources.values(), "Painting styles", len(sources), progress)
+    ]
+    torch.manual_seed(settings.seed)
+    trainee = StyleTrainee(avatar, lessons, settings.style_steps, settings.extrinsic_style)
+    work.mkdir(exist_ok=True)
+    train(
+        trainee,
+        settings.style_steps,
+        work,
+        settings.seed,
+        lambda _task, done, total: progress("Training styles", done, total),
+    )
+    avatar = avatar.changed(
+        style_colours=trainee.colours(), style_proportions=torch.stack([lesson.proportions for lesson in lessons])
+    )
+    avatar.about = replace(
+        avatar.about, styles={name: lesson.has_face for name, lesson in zip(sources, lessons, strict=True)}
+    )
+    avatar.stylist.load_state_dict(trainee.stylist.state_dict())
+    return avatar
 
 
 def _findings(
@@ -74,7 +121,9 @@ def _findings(
 ) -> list[str]:
     found, used = sum(int(clip.found.sum()) for clip in clips), sum(int(keep.sum()) for keep in wanted)
     labels = Counter(emotion_label(clip.path) or "unlabelled" for clip in clips)
-    seconds = 0.06 * used + settings.steps * _SECONDS_A_STEP.get(device.type, _SECONDS_A_STEP["cpu"])
+    seconds = 0.06 * used + (settings.steps + settings.style_steps) * _SECONDS_A_STEP.get(
+        device.type, _SECONDS_A_STEP["cpu"]
+    )
     return [
         f"Using {used} frames from {found / FPS:.0f} s of face in {len(clips)} clips: "
         + ", ".join(f"{count} {label}" for label, count in labels.most_common())

@@ -24,6 +24,7 @@ from talking.training.loop import Trainee
 # because only the surface that the Gaussians were laid on makes other views right.
 _STEP = (1e-4, 1e-4, 5e-5, 1e-3, 1e-3, 1e-3, 4e-3, 5e-3, 5e-3, 0, 3e-3, 3e-3, 3e-3, 3e-2, 0, 0)
 _LIMIT = (0.025, 0.025, 0.012, 0.15, 0.15, 0.15, 1, 0.7, 0.7, 0, 1, 1, 1, 7, 0, 0)
+_SOLID_FLOOR = (*_LIMIT[:7], 0.25, 0.25, *_LIMIT[9:13], 0.6, 0, 0)  # how far down a solid Gaussian may go
 _DETAIL_UNIT = (1, 1, 1, 6)
 _POSE_UNIT = ((0, 0, 0, 0.5, 0.5, 2, 2, 0), (0, 0.7, 0.7, 0.3, 0.5, 0.5, 0.5, 0))  # the body's, then the head's
 _CLIP_UNIT = (0.02, 0.02, 0, *[0] * 7, 0.05, 0.05, 0.05, 0, 0, 0)
@@ -32,6 +33,7 @@ _SPLIT_ROUNDS = 6
 
 class AvatarTrainee(Trainee):
     seen: Tensor
+    solid: Tensor
     coarse_points: Tensor
     coarse_rows: Tensor
     coarse_weights: Tensor
@@ -101,6 +103,9 @@ class AvatarTrainee(Trainee):
             self._cached = {
                 "step": freedom * step,
                 "limit": (seen.new_tensor(_LIMIT) / step).nan_to_num(),
+                "floor": -(
+                    seen.new_tensor(_LIMIT).lerp(seen.new_tensor(_SOLID_FLOOR), self.solid[:, None]) / step
+                ).nan_to_num(),
                 "detail": seen[: self.details.shape[1]] ** 2 * seen.new_tensor(_DETAIL_UNIT),
                 "coarse": seen.new_tensor(OUTPUT_UNIT) * seen.new_tensor([2, 2, *[0] * 8, 1, 1, 1, 0, 0, 0]),
                 "reach": reach(self.avatar.attributes[: self.details.shape[1]])[DETAIL_CONTROLS, :, None]
@@ -190,7 +195,7 @@ class AvatarTrainee(Trainee):
     def after_step(self, step: int, optimizer: torch.optim.Optimizer, accelerator: Accelerator) -> None:
         limit, steps = self._constants()["limit"], self.settings.steps
         if step % 10 == 0 or step + 1 == steps:
-            self.offsets.clamp_(-limit, limit)
+            self.offsets.clamp_(self._constants()["floor"], limit)
             self.details.mul_(self._constants()["reach"])
         every = max(1, steps // 12)
         if not self.settings.densify or step >= _SPLIT_ROUNDS * every or self.offsets.grad is None:
@@ -211,7 +216,7 @@ class AvatarTrainee(Trainee):
             return [parameter, *(optimizer.state[parameter][name] for name in ("exp_avg", "exp_avg_sq"))]
 
         bound = [avatar.attributes, avatar.rows, avatar.weights, avatar.on_head, self.coarse_rows, self.coarse_weights]
-        for tensor in [*bound, self.seen, *with_moments(self.offsets)]:
+        for tensor in [*bound, self.seen, self.solid, *with_moments(self.offsets)]:
             tensor[children] = tensor[parents]
         for tensor in with_moments(self.details):
             tensor[:, children[changing]] = tensor[:, parents[changing]]
@@ -238,9 +243,4 @@ class AvatarTrainee(Trainee):
         avatar.details.copy_(self.details * self._constants()["detail"])
         keep = ~densify.is_unused(avatar, attributes)
         attributes[:, OPACITY + 1 :] = 0
-        tensors = dict(avatar.named_buffers()) | {"attributes": attributes, "control_features": features}
-        tensors |= {name: tensors[name][keep] for name in ("attributes", "rows", "weights", "on_head")}
-        tensors["details"] = avatar.details[:, keep[: avatar.details.shape[1]]]
-        result = Avatar(avatar.about, tensors)
-        result.deformer.load_state_dict(avatar.deformer.state_dict())
-        return result.cpu().eval()
+        return avatar.changed(attributes=attributes, control_features=features).only(keep).eval().requires_grad_(False)

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 
 from talking.errors import TalkingError
 from talking.face.tracker import Follower
-from talking.files import PathLike, cache_folder, input_file, replacing
+from talking.files import PathLike, cache_folder, fingerprint, input_file, replacing
 from talking.media.audio import FPS, Sound
 from talking.media.video import read_frames
 from talking.progress import Progress, reporting, silent
@@ -47,11 +47,6 @@ def find_videos(sources: Sequence[PathLike]) -> list[Path]:
             raise TalkingError(f"{source}: the folder has no videos.")
         videos += inside
     return list(dict.fromkeys(videos))
-
-
-def fingerprint(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:24]
 
 
 def recipe_of(videos: Sequence[Path]) -> dict[str, object]:

@@ -21,7 +21,7 @@ MAX_SECONDS = 6 * 3600
 class Sound:
     """Opening decodes the whole track once, so that a fault shows before any long work and the length is exact."""
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, longest: float = MAX_SECONDS) -> None:
         self.path = Path(path)
         with open_media(path) as container:
             if not container.streams.audio:
@@ -35,8 +35,8 @@ class Sound:
             if not self.rate:
                 self.start, self.rate, self.channels = frame.time or 0.0, frame.rate, frame.layout.nb_channels
             self.seconds += frame.samples / frame.rate
-            if max(self.seconds, declared) > MAX_SECONDS:
-                raise TalkingError(f"{path}: the sound is longer than the limit of {MAX_SECONDS // 3600} hours.")
+            if max(self.seconds, declared) > longest:
+                raise TalkingError(f"{path}: the sound is longer than the limit of {longest / 60:g} minutes.")
         if not self.seconds:
             raise TalkingError(f"{path}: the sound track is empty.")
         if self.seconds < 0.98 * declared - 0.5:

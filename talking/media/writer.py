@@ -19,6 +19,9 @@ from talking.media.container import open_media
 GENERATED = "AI-generated video, made with Talking"
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _BT601, _BT709, _SRGB, _LIMITED = 6, 1, 13, 1  # FFmpeg's numbers for colour tags
+_FRAGMENTED = {"movflags": "delay_moov+default_base_moof", "frag_duration": "400000", "flush_packets": "1"}
+
+Mux = Callable[[Sequence[av.Packet]], None]
 
 
 def check_video_name(path: Path, transparent: bool = False) -> None:
@@ -28,24 +31,27 @@ def check_video_name(path: Path, transparent: bool = False) -> None:
         raise TalkingError(f"{path}: the video's name must end in one of {', '.join(_CONTAINERS)}.")
 
 
-def write_video(path: Path, frames: Iterable[np.ndarray], sound: Sound | None, credit: str = "") -> None:
+def write_video(
+    path: Path, frames: Iterable[np.ndarray], sound: Sound | None, credit: str = "", live: Path | None = None
+) -> None:
     """Encode uint8 frames [h, w, 3] as H.264, or [h, w, 4] as ProRes 4444, at 25 FPS, with the sound as AAC.
 
     An odd side gains one repeated line, which H.264 needs. `path` appears only once it is complete.
+    `live` gets the same packets as a fragmented MP4, which can be played while it grows.
     """
     frames = iter(frames)
     first = next(frames)
     transparent = first.shape[2] == 4
     check_video_name(path, transparent)
-    with _output(path, credit) as container:
+    with _output(path, credit) as container, _muxer(container, live) as mux:
         video = _video_stream(container, _picture(first), transparent)
-        add_sound = _sound_track(container, sound)
+        add_sound = _sound_track(container, sound, mux)
         for index, pixels in enumerate(chain([first], frames)):
             picture = _picture(pixels)
             picture.pts = index
-            container.mux(video.encode(picture))
+            mux(video.encode(picture))
             add_sound(index + 1, False)
-        container.mux(video.encode())
+        mux(video.encode())
         add_sound(index + 1, True)
 
 
@@ -55,7 +61,7 @@ def join_videos(path: Path, segments: Sequence[Path], sound: Sound | None) -> No
     with _output(path, "") as container:
         with open_media(segments[0]) as first:
             video = container.add_stream_from_template(first.streams.video[0])
-        add_sound, count = _sound_track(container, sound), 0
+        add_sound, count = _sound_track(container, sound, container.mux), 0
         for segment in segments:
             with open_media(segment) as source:
                 offset = round(Fraction(count, FPS) / (source.streams.video[0].time_base or 1))
@@ -75,6 +81,25 @@ def _output(path: Path, credit: str) -> Iterator[OutputContainer]:
     with replacing(path) as draft, av.open(f"file:{draft}", "w", kind, options=options) as container:
         container.metadata.update({"comment": GENERATED} | ({"copyright": credit} if credit else {}))
         yield container
+
+
+@contextmanager
+def _muxer(container: OutputContainer, live: Path | None) -> Iterator[Mux]:
+    if live is None:
+        yield container.mux
+        return
+    with av.open(f"file:{live}", "w", "mp4", options=_FRAGMENTED) as copy:
+
+        def mux(packets: Sequence[av.Packet]) -> None:
+            for packet in packets:
+                container.mux(packet)
+                if not copy.streams:  # only now have the encoders written their headers
+                    for stream in container.streams:
+                        copy.add_stream_from_template(stream)
+                packet.stream = copy.streams[packet.stream.index]
+                copy.mux(packet)
+
+        yield mux
 
 
 def _picture(pixels: np.ndarray) -> av.VideoFrame:
@@ -99,7 +124,7 @@ def _video_stream(container: OutputContainer, first: av.VideoFrame, transparent:
     return stream
 
 
-def _sound_track(container: OutputContainer, sound: Sound | None) -> Callable[[int, bool], None]:
+def _sound_track(container: OutputContainer, sound: Sound | None, mux: Mux) -> Callable[[int, bool], None]:
     """Adds the stream. The function returned encodes the sound up to a count of video frames, the last time or not."""
     if sound is None:
         return lambda _frames, _last: None
@@ -112,9 +137,9 @@ def _sound_track(container: OutputContainer, sound: Sound | None) -> Callable[[i
         nonlocal written
         for piece in islice(pieces, frames - written):
             piece.pts, piece.time_base = written * rate // FPS, Fraction(1, rate)
-            container.mux(stream.encode(piece))
+            mux(stream.encode(piece))
             written += 1
         if last:
-            container.mux(stream.encode(None))
+            mux(stream.encode(None))
 
     return add

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from talking.splat import blending, projection
-from talking.splat.scene import NEAR, Camera, Gaussians
+from talking.splat.scene import NEAR, SH_CONSTANT, Camera, Gaussians
 
 
 def rasterize(gaussians: Gaussians, camera: Camera) -> Tensor:
@@ -23,6 +23,19 @@ def rasterize(gaussians: Gaussians, camera: Camera) -> Tensor:
         return _gsplat(gaussians, camera)
     image = _CpuRasterizer.apply(camera, *(part.to("cpu", torch.float32) for part in gaussians))
     return image.to(gaussians.means.device)
+
+
+def spread_back(gaussians: Gaussians, camera: Camera, picture: Tensor) -> Tensor:
+    """For each Gaussian, the sum of `picture` [h, w, 3] weighted by its share in each pixel: [n, 3]."""
+    with torch.inference_mode(False), torch.enable_grad():
+        grey = gaussians.means.new_zeros(len(gaussians.means), 1, 3, requires_grad=True)
+        image = rasterize(Gaussians(*(part.detach().clone() for part in gaussians[:4]), grey), camera)  # type: ignore[call-arg]
+        return torch.autograd.grad(image[..., :3], grey, picture)[0][:, 0] / SH_CONSTANT
+
+
+def coverage(gaussians: Gaussians, camera: Camera) -> Tensor:
+    """How many pixels' worth of the picture each Gaussian makes: [n]."""
+    return spread_back(gaussians, camera, gaussians.means.new_ones(camera.height, camera.width, 3))[:, 0]
 
 
 @cache

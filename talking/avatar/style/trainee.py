@@ -1,0 +1,101 @@
+"""The third stage. The same trainee, run briefly on one lesson, fits a style that training did not see."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from talking.avatar.losses import style_statistics
+from talking.avatar.model import COLOUR, LID_ROW, POSITION, Avatar
+from talking.avatar.settings import AvatarSettings
+from talking.avatar.style.lessons import Lesson, View
+from talking.media.images import contact_sheet
+from talking.progress import Progress, reporting
+from talking.splat.rasterizer import coverage, rasterize, spread_back, to_pixels
+from talking.splat.scene import SH_CONSTANT
+from talking.training.loop import Trainee
+
+_FIT_STEPS, _CROP = 120, 160
+
+
+class StyleTrainee(Trainee):
+    """Strokes are a colour for each Gaussian that a view shows. The predictor learns them, and paints the hidden rest."""
+
+    def __init__(
+        self, avatar: Avatar, lessons: list[Lesson], steps: int, extrinsic: float = AvatarSettings.extrinsic_style
+    ) -> None:
+        super().__init__()
+        self.lessons, self.steps, self.extrinsic = lessons, steps, extrinsic
+        self.points, self.plain = avatar.attributes[:, POSITION].clone(), avatar.attributes[:, COLOUR].clone()
+        self.lids = (avatar.rows == LID_ROW).any(1)
+        self.stylist = copy.deepcopy(avatar.stylist).requires_grad_()
+        shown, start = [], []
+        for lesson in lessons:
+            pixels = sum(view.weights * coverage(view.gaussians, view.camera) for view in lesson.views)
+            colours = sum(view.weights[:, None] * spread_back(*view[:3]) for view in lesson.views)
+            shown.append(torch.as_tensor(pixels))
+            start.append((colours + 1e-3 * self.plain) / (shown[-1][:, None] + 1e-3))
+        self.trust = torch.stack(shown) / (torch.stack(shown) + 0.03)  # [styles, gaussians]
+        self.start = torch.stack(start)
+        self.strokes = nn.ParameterList(colours.clone() for colours in start)
+
+    def make_optimizer(self) -> torch.optim.Optimizer:
+        groups = [{"params": self.strokes, "lr": 0.02, "eps": 3e-8}, {"params": self.stylist.parameters(), "lr": 3e-3}]
+        return torch.optim.Adam(groups, betas=(0.8, 0.99))
+
+    def rate(self, step: int, group: dict[str, object]) -> float:
+        return 1 - step / self.steps
+
+    def _draw(self, colours: Tensor, view: View) -> Tensor:
+        # Every Gaussian is drawn as it is, but takes only its share of this view's gradient.
+        colours = colours.detach().lerp(colours, view.weights[:, None])
+        return rasterize(view.gaussians._replace(harmonics=(colours[:, None] - 0.5) / SH_CONSTANT), view.camera)
+
+    def forward(self, step: int, random: np.random.Generator) -> dict[str, Tensor]:
+        turn, index = divmod(step, len(self.lessons))
+        lesson, strokes = self.lessons[index], self.strokes[index]
+        view = lesson.views[turn % len(lesson.views)]
+        image = self._draw(strokes, view)
+        drawn, target = image[..., :3], view.target * image[..., 3:].detach()
+        some = torch.from_numpy(random.integers(len(strokes), size=4096)).to(strokes.device)
+        predicted = self.stylist(self.points[some], self.plain[some], lesson.statistics)
+        change = strokes - self.start[index]
+        losses = {
+            "rgb": 4 * nn.functional.mse_loss(drawn, target),
+            "restraint": 0.1 * change.square().mean()
+            + 3 * change.var(1).mean(),  # sharpening one view speckles the others, in hue most
+            "predictor": ((predicted - strokes[some].detach()).abs() * self.trust[index, some, None] ** 4).mean(),
+        }
+        if self.extrinsic and turn % 2:
+            top, left = ((side - _CROP) * random.uniform(0.25, 0.7) for side in image.shape[:2])
+            crop = slice(max(0, int(top)), int(top) + _CROP), slice(max(0, int(left)), int(left) + _CROP)
+            ours, theirs = (style_statistics(picture[crop].permute(2, 0, 1)) for picture in (drawn, target))
+            losses["extrinsic_style"] = self.extrinsic * (ours - theirs).abs().mean()
+        return losses
+
+    @torch.no_grad()
+    def colours(self) -> Tensor:
+        """[styles, gaussians, 3]"""
+        predicted = torch.stack([self.stylist(self.points, self.plain, lesson.statistics) for lesson in self.lessons])
+        trust = self.trust * ~self.lids
+        return predicted.lerp(torch.stack(list(self.strokes)), trust[..., None]).clamp(0, 1.1)
+
+    def preview(self) -> np.ndarray:
+        images = [self._draw(colours, self.lessons[0].views[0]) for colours in self.colours()]
+        return contact_sheet(
+            [to_pixels(image, torch.full_like(image[..., :3], 220, dtype=torch.uint8)) for image in images], 3
+        )
+
+
+def fit_style(avatar: Avatar, lesson: Lesson, progress: Progress) -> Tensor:
+    """Colours [gaussians, 3]. It takes seconds and stays on the avatar's device, so it needs none of the training loop."""
+    trainee, random = StyleTrainee(avatar, [lesson], _FIT_STEPS), np.random.default_rng(0)
+    optimizer = trainee.make_optimizer()
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: trainee.rate(step, {}))
+    for step in reporting(range(_FIT_STEPS), "Fitting the style", _FIT_STEPS, progress):
+        torch.stack(list(trainee(step, random).values())).sum().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
+    return trainee.colours()[0]
