@@ -192,7 +192,7 @@ def small_card(device: torch.device) -> None:
             seeded(Wav2Vec2ForCTC, Wav2Vec2Config()).save_pretrained(root / "wav2vec" / "wav2vec2-base-960h")
         gc.collect()
         torch.cuda.empty_cache()
-        torch.cuda.set_per_process_memory_fraction(7 * 2**30 / torch.cuda.mem_get_info(device)[1], device)
+        torch.cuda.set_per_process_memory_fraction(7 * 2**30 / torch.cuda.mem_get_info(device)[1], device.index)
         networks = Networks(Runtime(root, device=str(device), offload=True))
         networks.load(animation=True, four_k=True)
     clip, faces = compilation.random_clip(config), torch.rand(16, 3, config.size, config.size) * 2 - 1

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -87,14 +88,14 @@ def test_a_cancelled_job_resumes_where_it_stopped(call, unbroken, tmp_path):
 
 @pytest.fixture(scope="module")
 def first_clips(call, buzz, checkpoint, tmp_path_factory):
-    """Gives the lossless first clip of a job with some settings changed."""
+    """Gives the frames of a one-clip job with some settings changed."""
     sound, runtime = Sound(buzz(0.2)), replace(call["runtime"], adapter=checkpoint / "adapter.safetensors")
 
     def animate(voice=None, **changes):
         job = tmp_path_factory.mktemp("job")
         engine.start(job, call["portrait"], call["points"], sound, voice, replace(QUICK, **changes), runtime)
-        engine.advance(job, runtime, seconds=0)
-        return np.load(job / "clips" / "000000.npy")
+        engine.advance(job, runtime)
+        return frames(Job(job).segment(0))
 
     return animate
 
@@ -159,6 +160,25 @@ def test_four_k(call, buzz, tmp_path, settings, size):
     assert frames(engine.animate(**call | changes, output=tmp_path / "out.mp4").path).shape == (2, *size, 3)
 
 
+def test_fidelity_changes_the_four_k_face(call, buzz, tmp_path):
+    call, videos = call | {"sound": Sound(buzz(0.04)), "output": tmp_path / "out.mp4"}, []
+    for fidelity in (0, 1):
+        settings = replace(QUICK, four_k=True, long_side=300, fidelity=fidelity)
+        videos.append(frames(engine.animate(**call | {"settings": settings}).path))
+    assert not np.array_equal(*videos)
+
+
+def test_offloading_changes_nothing(call, unbroken, tmp_path):
+    result = engine.animate(**call | {"runtime": replace(call["runtime"], offload=True)}, output=tmp_path / "out.mp4")
+    assert np.array_equal(frames(result.path), frames(unbroken.path))
+
+
+@pytest.mark.skipif(find_spec("xformers") is not None, reason="xformers is installed")
+def test_a_missing_xformers_is_named(call, tmp_path):
+    with pytest.raises(TalkingError, match="'xformers' cannot be used"):
+        engine.animate(**call | {"runtime": replace(call["runtime"], attention="xformers")}, output=tmp_path / "a.mp4")
+
+
 def test_the_estimate_follows_the_job():
     clip = engine.expected_seconds(16, teraflops=300)
     assert clip == pytest.approx(6, abs=0.1)
@@ -199,7 +219,7 @@ def test_two_processes_share_the_four_k_segments(call, buzz, tmp_path):
     arguments[0].write_text(spy + RUN)
     # accelerate starts several processes on one machine only for --multi_gpu; the variable keeps them on the CPU.
     launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"]
-    environment = os.environ | {"ACCELERATE_USE_CPU": "true", "CUDA_VISIBLE_DEVICES": ""}
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     printed = subprocess.check_output([*launch, *arguments], env=environment, text=True, timeout=300)
     assert printed.count("WRITER") == 5
     assert "WRITER 1" in printed

@@ -70,7 +70,7 @@ def test_faces_are_restored_in_place_and_steadily(hopper, checkpoint, monkeypatc
         (frame,) = enhancer.enhance(restorer, None, np.stack([still, still]), 1, points, 700, 1)
         return np.abs(frame - large).mean(-1)
 
-    assert difference(lambda faces: faces).mean() < 0.2
+    assert difference(lambda faces: faces).mean() < 0.5 * difference(lambda faces: faces.roll(1, -1)).mean()
     painted = difference(lambda faces: faces * 0 - 1)
     x, y = (points[1] * 700 / 256).astype(int)
     assert painted[y, x] == large[y, x].mean()

@@ -215,12 +215,20 @@ def test_pipeline(release, network, wav2vec):
     subject = sampler.Subject(sampler.encode(vae, previous[:1]), release.normal("pipeline.face_embedding", 512), masks)
     features = AudioFeatures(wav2vec, release.waveform("pipeline.audio", 4200)[:4192], 8)
     assert_matches(features.windows(0, 8)[:, 2], golden["audio_features"], 1e-3)
-    assert_matches(subject.portrait[0], golden["context_latents"][0, 0], 1e-3)
+    assert_matches(masks.region, golden["face_region"], 1e-3)
+    for level, mask in enumerate(masks.levels):
+        assert_matches(mask, np.stack([golden[f"mask_{part}_{level}"] for part in PARTS], axis=1), 1e-3)
 
+    motion, context = [], []
+    vae.encoder.register_forward_pre_hook(lambda _, inputs: motion.append(inputs[0]))
+    hook = network.reference_unet.register_forward_pre_hook(lambda _, inputs: context.append(inputs[0][:3]))
     generator, steps, clips = torch.Generator().manual_seed(42), [], []
     for start in (0, 4):
         windows, keep = features.windows(start, 4), lambda _, latents: steps.append(latents[0].transpose(0, 1))
         clips.append(sampler.sample_clip(network, vae, subject, previous, windows, Settings(steps=3), generator, keep))
         previous = clips[-1][-2:]
+    hook.remove()
+    assert_matches(torch.stack(motion), golden["context_pixels"][:, 1:], 1e-3)
+    assert_matches(torch.stack(context), golden["context_latents"], 1e-3)
     assert_matches(torch.stack(steps).unflatten(0, (2, 3)), golden["step_latents"], 1e-3)
     assert_matches(torch.cat(clips)[:7].transpose(0, 1) / 2 + 0.5, golden["video"], 1e-3)

@@ -160,7 +160,7 @@ def build_packages(config: AnimationConfig, folder: Path, device: torch.device, 
     """Compile the packages that `folder` lacks. This needs the kind of device that will run them, but no weights."""
     folder.mkdir(parents=True, exist_ok=True)
     calls = {folder / _package_name(*call, device, dtype): call for call in block_calls(config)}
-    # A builder holds about 3 GB of the card.
+    # Each builder gets 4 GB of the card.
     workers = min(CORES, torch.cuda.mem_get_info(device)[0] // 2**32 or 1) if device.type == "cuda" else CORES
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
         missing = [(path, *call) for path, call in calls.items() if not path.exists()]

@@ -20,7 +20,7 @@ from talking.jobs import Allowance, Job
 from talking.media.audio import FPS, Sound
 from talking.media.images import read_image
 from talking.media.writer import check_video_name, join_videos, write_video
-from talking.models import MODELS, choose_device
+from talking.models import MODELS, choose_device, processes
 from talking.portrait.hallo2.checkpoint import Checkpoint
 from talking.portrait.hallo2.config import AnimationConfig, RestorerConfig
 from talking.portrait.hallo2.settings import Runtime, Settings
@@ -43,8 +43,9 @@ __all__ = [
     "start",
 ]
 
-# TFLOP at the released size: one guided step, the rest of a clip, and one frame of the 4K stage.
-STEP_WORK, CLIP_WORK, FOUR_K_WORK = 43.7, 48.0, 5.5
+# TFLOP at the released size: one guided step, the rest of a clip, and one frame of the 4K stage,
+# whose narrow convolutions reach a third of the denoiser's rate.
+STEP_WORK, CLIP_WORK, FOUR_K_WORK = 43.7, 48.0, 3 * 5.5
 _DEFAULTS, _HERE = Settings(), Runtime()
 
 
@@ -76,7 +77,7 @@ def _teraflops(runtime: Runtime) -> float:
     import torch
 
     device = choose_device(runtime.device)
-    side, share = (1024, 0.6) if device.type == "cpu" else (8192, 0.45 if runtime.compile or runtime.packages else 0.3)
+    side, share = (1024, 0.6) if device.type == "cpu" else (8192, 0.4 if runtime.compile or runtime.packages else 0.26)
     matrix, seconds = torch.rand(side, side, device=device, dtype=runtime.dtype(device)), []
     for _ in range(3):
         begun = time.perf_counter()
@@ -157,11 +158,10 @@ def advance(job: Path, runtime: Runtime = _HERE, seconds: float | None = None, p
     An exception from `progress` cancels it. Under `accelerate launch`, every process calls this.
     """
     allowance = Allowance(seconds)
-    from accelerate import PartialState
-
     from talking.portrait.hallo2.work import Work
 
-    opened, networks, group = Job(job), _networks(runtime), PartialState()
+    opened, networks = Job(job), _networks(runtime)
+    group = processes()
     with opened.claim(f"process-{group.process_index}") as mine, networks.running():
         if not mine:
             raise TalkingError(f"{job}: this job is already running.")
@@ -206,15 +206,10 @@ def animate(
     The same call again resumes it. Without `job`, the work is kept in a folder beside `output` until it is complete.
     Missing models are fetched, so show `download_notice` first, and on a CPU `expected_seconds`.
     """
-    from accelerate import PartialState
-
     check_video_name(output)
     digest = hashlib.sha256(json.dumps(_recipe(portrait, sound, voice, settings, runtime)).encode()).hexdigest()
-    folder, networks, group = (
-        job or output.with_name(f"{output.stem}-{digest[:8]}.work"),
-        _networks(runtime),
-        PartialState(),
-    )
+    folder, networks = job or output.with_name(f"{output.stem}-{digest[:8]}.work"), _networks(runtime)
+    group = processes()
     with networks.running():  # a fault in the weights shows before the job leaves anything on the disk
         networks.load(group.is_main_process, settings.four_k)
     with group.main_process_first():

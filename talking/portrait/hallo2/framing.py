@@ -8,7 +8,7 @@ import numpy as np
 from talking.face import landmarks
 from talking.face.tracker import face_size
 
-FACE_SHARE = 0.55  # of the square's side; the release asks for a face that fills 50 to 70%
+FACE_SHARE = 0.5  # of the square's side; the release asks for a face that fills 50 to 70%
 _TIGHTEST_SHARE = 0.9
 _FEATHER = 0.08  # of the square's side
 
@@ -24,7 +24,7 @@ class Square(NamedTuple):
 def square_around(points: np.ndarray, width: int, height: int) -> Square:
     face, limits = face_size(points), np.array([width, height])
     side = round(max(min(face / FACE_SHARE, width, height), face / _TIGHTEST_SHARE))
-    centre = (points[:, :2].min(0) + points[:, :2].max(0)) / 2 - [0, 0.05 * side]  # room for the hair
+    centre = (points[:, :2].min(0) + points[:, :2].max(0)) / 2 - [0, 0.06 * side]  # keeps the hair out of the fade
     left, top = np.clip(centre - side / 2, np.minimum(limits - side, 0), np.maximum(limits - side, 0))
     return Square(round(left), round(top), side)
 

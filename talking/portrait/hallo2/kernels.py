@@ -11,7 +11,7 @@ from torch.library import triton_op, wrap_triton
 from talking.portrait.hallo2.blocks import TemporalAttention
 from talking.portrait.hallo2.config import TIME_POSITIONS
 
-_ROWS, _COLUMNS, _DEPTH = 128, 64, 64  # of one tile of the gated product
+_ROWS, _COLUMNS, _DEPTH = 128, 64, 32  # of one tile of the gated product
 _WIDEST_GATED = 640  # beyond this, arithmetic and not memory sets the time, and cuBLAS is faster
 
 
@@ -89,7 +89,7 @@ def _gated_projection(tokens: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     output, count = tokens.new_empty(*tokens.shape[:-1], inner), tokens.numel() // width
     launch = wrap_triton(_multiply_gated)[(inner // _COLUMNS, triton.cdiv(count, _ROWS))]
     tile = _ROWS, _COLUMNS, _DEPTH
-    launch(tokens.contiguous(), weight, bias, output, count, width, inner, *tile, num_warps=4, num_stages=3)
+    launch(tokens.contiguous(), weight, bias, output, count, width, inner, *tile, num_warps=4, num_stages=4)
     return output
 
 

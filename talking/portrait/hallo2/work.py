@@ -107,7 +107,7 @@ class Work:
                     return
                 with allowance.spending("clip"):
                     self._animate_clip(len(pending))
-            elif ready and not allowance.allows("segment"):
+            elif ready and self.settings.four_k and not allowance.allows("segment"):  # others take a moment
                 return
             elif not any(self._try_segment(index, allowance) for index in ready):
                 if allowance.expired():
