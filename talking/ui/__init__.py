@@ -1,0 +1,1 @@
+"""The Gradio app: one module for each tab, the API, and what a public host needs."""

@@ -1,0 +1,249 @@
+"""The avatar tab: a subject, speech, emotion, style and camera, with a still that follows them."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import gradio as gr
+from gradio.components import Component
+
+from talking.avatar.look import DEFAULT_BACKGROUND, DEFAULT_SUBJECT, MAX_PITCH, MAX_YAW, Look
+from talking.avatar.render import export_ply
+from talking.avatar.staging import stage_look
+from talking.avatar.style.library import preset_styles
+from talking.errors import TalkingError
+from talking.face.expressions import EMOTIONS
+from talking.progress import Progress
+from talking.threads import CORES
+from talking.ui import head_view, screen, thumbnails, widgets
+from talking.ui.background import Background
+from talking.ui.host import Host
+from talking.ui.looks import SOURCES, choose_look, subjects
+from talking.ui.orders import order_avatar
+from talking.ui.widgets import AT_ONCE, EXAMPLES, QUIET, by_name, queue_for
+from talking.ui.workspace import new_folder
+
+NONE, OWN = "none", "own"
+_PREVIEW_SIDE = 640
+_SIZES = {
+    "Square": ("256", "512", "1024", "2048"),
+    "Wide": ("1280x720", "1920x1080"),
+    "Tall": ("720x1280", "1080x1920"),
+}
+_drawing = threading.Semaphore(CORES)  # previews skip the queue, so nothing else bounds them
+
+Given = Mapping[Component, Any]
+
+
+class _TakesLong(Exception):
+    pass
+
+
+def _refuse_to_wait(_task: str, _done: int, _total: int) -> None:
+    raise _TakesLong
+
+
+class AvatarTab:
+    def __init__(self, host: Host, page: gr.Blocks) -> None:
+        self.host = host
+        self.looks: dict[str, Component] = {}
+        self.sounds: dict[str, Component] = {}
+        examples = gr.Row(elem_classes="examples")
+        with gr.Row(elem_classes="workbench"):
+            with gr.Column(elem_classes="result"):
+                self._add_views()
+                make = gr.Button("Make the video", variant="primary", size="lg", elem_id="avatar-make")
+            with gr.Column(elem_classes="controls"):
+                self._add_controls()
+        controls = self.looks | self.sounds
+        with examples:
+            tried = widgets.example_buttons(_examples(), controls, kept=("subject",))
+
+        self.tiles = gr.HTML(elem_classes="unseen")
+        self.subject = self.looks["subject"]
+        page.load(self.gallery, None, self.subject, **AT_ONCE)
+        gr.on([page.load, self.subject.change], self._tiles, self.subject, self.tiles, **QUIET)
+
+        looks, latest = set(self.looks.values()), {"trigger_mode": "always_last"}
+        changes = [control.change for control in looks]
+        gr.on([page.load, *changes], self._quick_preview, looks, self.panel, **AT_ONCE, **latest)
+        self.panel.submit(self._slow_preview, looks, self.panel, **QUIET, **latest, **queue_for("preview", host))
+        triggers, inputs = [make.click, *(example.success for example in tried)], set(controls.values())
+        making = widgets.when_asked(triggers, self.panel, self._make, inputs, self.panel, **queue_for("avatar", host))
+        self.panel.stop(lambda: screen.work(notes=["Stopped."]), None, self.panel, cancels=making, **AT_ONCE)
+        for trigger in triggers:
+            trigger(lambda: gr.Tabs(selected="flat"), None, self.views, **AT_ONCE)
+        self._wire_head(looks)
+
+    def _add_views(self) -> None:
+        with gr.Tabs(elem_classes="views") as self.views:
+            with gr.Tab("Picture", id="flat") as self.flat_view:
+                self.panel = screen.screen("avatar", "Waking the avatar…")
+            with gr.Tab("3D", id="solid") as self.solid_view:
+                self.head = gr.Model3D(label="Drag to turn the head", interactive=False, elem_id="avatar-head")
+                self.ply = gr.DownloadButton("Download the PLY", interactive=False)
+
+    def _add_controls(self) -> None:
+        self.sounds["audio"] = widgets.speech_input("avatar")
+        self.looks["subject"] = _picker("subject", "Who speaks", [*subjects(self.host)], DEFAULT_SUBJECT)
+        self._add_blend("emotion", [*EMOTIONS])
+        self._add_blend("style", [NONE, *preset_styles()])
+        with gr.Group(), gr.Row():
+            self.looks["yaw"] = gr.Slider(-MAX_YAW, MAX_YAW, 0, step=1, label="Turn (degrees)")
+            self.looks["pitch"] = gr.Slider(-MAX_PITCH, MAX_PITCH, 0, step=1, label="Tilt (degrees)")
+        with gr.Accordion("Size and background", open=False):
+            sizes = [
+                (f"{shape}, {size}", size)
+                for shape, group in _SIZES.items()
+                for size in group
+                if max(Look(size=size).dimensions) <= self.host.limits.avatar_side
+            ]
+            self.looks["size"] = gr.Dropdown(
+                sizes, value="512", label="Size", info="Or type one, such as 800x600", allow_custom_value=True
+            )
+            kinds = [("Colour", "colour"), ("Picture", OWN), ("Transparent", "transparent")]
+            kind = self.looks["background"] = gr.Radio(kinds, value="colour", label="Background")
+            with _shown_for(kind, "colour"):
+                self.looks["colour"] = gr.ColorPicker(DEFAULT_BACKGROUND, label="Background colour")
+            with _shown_for(kind, OWN):
+                self.looks["background_file"] = widgets.picture_input(
+                    "Background picture", height=180, elem_id="background-file"
+                )
+        with gr.Accordion("Voice track and seed", open=False):
+            self.sounds |= widgets.voice_and_seed()
+
+    def _add_blend(self, kind: str, names: list[str]) -> None:
+        with gr.Group():
+            self._add_source(kind, kind.capitalize(), names)
+            with gr.Accordion(f"Blend or soften the {kind}", open=False):
+                second = self._add_source(f"{kind}_b", f"Second {kind}", names)
+                weight = self.looks[f"{kind}_weight"] = gr.Slider(
+                    0, 1, 1, step=0.05, label=f"{kind.capitalize()} weight", info="1 is the first, and 0 the second"
+                )
+                if kind == "style":
+                    self.looks["keep_colour"] = gr.Checkbox(label="Keep the subject's own colours")
+        # At full weight a second choice would not show.
+        second.input(None, weight, weight, js="weight => weight === 1 ? 0.5 : weight")
+
+    def _add_source(self, field: str, label: str, names: list[str]) -> gr.Radio:
+        picker = self.looks[field] = _picker(field, label, [*names, OWN], names[0])
+        with _shown_for(picker, OWN):
+            self.looks[f"{field}_file"] = (
+                gr.File(label="A picture or a video of anybody's face", height=140, elem_id=f"{field}-file")
+                if field.startswith("emotion")
+                else widgets.picture_input("Any picture", height=180, elem_id=f"{field}-file")
+            )
+        return picker
+
+    def _wire_head(self, looks: set[Component]) -> None:
+        is_open = gr.Checkbox(visible=False)
+        self.solid_view.select(None, None, is_open, js="() => true")
+        self.flat_view.select(None, None, is_open, js="() => false")
+        shaping = [self.looks[name] for name in self.looks if name.startswith(("subject", "emotion", "style", "keep"))]
+        # The browser counts changes only while the view is open, so a closed one costs the server nothing.
+        edition = gr.Number(0, visible=False)
+        changes = [control.change for control in (is_open, *shaping)]
+        gr.on(changes, None, [is_open, edition], edition, js="(open, edition) => edition + open")
+        options = queue_for("export", self.host) | {"api_visibility": "private", "trigger_mode": "always_last"}
+        edition.change(self._export, looks, [self.head, self.ply], show_progress_on=self.head, **options)
+        self.head.change(None, js=head_view.FACE_FORWARD)
+
+    def gallery(self, chosen: str | None = None) -> gr.Radio:
+        """The subjects as they are now, since one may have been trained."""
+        choices = _labelled([*subjects(self.host)])
+        return gr.Radio(choices, value=chosen) if chosen else gr.Radio(choices)
+
+    def _tiles(self, subject: str) -> str:
+        return thumbnails.style_sheet(self.host, subject)
+
+    def _look(self, given: Given) -> Look:
+        choices = by_name(self.looks, given)
+        colour = choices.pop("colour")
+        for field in (*SOURCES, "background"):
+            picked = choices[field]
+            choices[field] = {"colour": colour, "neutral": None, NONE: None, OWN: None}.get(picked, picked)
+            if picked != OWN:
+                choices[f"{field}_file"] = None
+        return choose_look(self.host, **choices)
+
+    def _still(self, given: Given, progress: Progress) -> screen.Message:
+        look = self._look(given)
+        scale = min(1, _PREVIEW_SIDE / max(look.dimensions))
+        width, height = (max(64, round(side * scale)) for side in look.dimensions)
+        staged = stage_look(replace(_opaque(look), size=(width, height)), 1, self.host.light_device, progress)
+        notes = [
+            f"Add your own picture for the {field.replace('_b', ' to blend with')}."
+            for field in (*SOURCES, "background")
+            if given[self.looks[field]] == OWN and not given[self.looks[f"{field}_file"]]
+        ]
+        notes += ["The download will be transparent: ProRes 4444, for video editors."] * look.transparent
+        return screen.preview(screen.inline(staged.still()), [*notes, *staged.notes])
+
+    def _quick_preview(self, given: Given) -> screen.Message:
+        try:
+            with _drawing:
+                return self._still(given, _refuse_to_wait)
+        except _TakesLong:
+            return screen.preview() | {"queue": True}
+        except TalkingError as error:
+            return screen.preview(problem=error)
+
+    @screen.showing_problems(screen.preview)
+    def _slow_preview(self, given: Given) -> Iterator[screen.Message]:
+        for step in (run := Background(lambda progress: self._still(given, progress))):
+            yield screen.preview(step=step)
+        yield run.result
+
+    @screen.showing_problems(screen.work)
+    def _make(self, given: Given) -> Iterator[screen.Message]:
+        look, sounds = self._look(given), by_name(self.sounds, given)
+        order = order_avatar(self.host, _opaque(look), **sounds, watched=True)
+        for step in (run := Background(order.work)):
+            yield screen.work(step, live=order.live)
+        video = run.result.path
+        if look.transparent:  # no browser plays ProRes, so it is made after a copy to watch
+            for step in (run := Background(order_avatar(self.host, look, **sounds).work)):
+                yield screen.work(step._replace(task="Making the transparent file"), live=order.live, video=video)
+        yield screen.work(live=order.live, video=video, download=run.result.path, notes=run.result.notes)
+
+    def _export(self, given: Given) -> tuple[str | None, gr.DownloadButton]:
+        try:
+            look, folder, device = self._look(given), new_folder(), self.host.light_device
+            path, _ = export_ply(look, folder / "head.ply", device)
+            viewed = head_view.write_viewed(look, folder / "viewed.ply", device)
+        except TalkingError as error:
+            gr.Warning(screen.as_html(error))
+            return None, gr.DownloadButton(value=None, interactive=False)
+        return str(viewed), gr.DownloadButton(value=path, interactive=True)
+
+
+def _opaque(look: Look) -> Look:
+    return replace(look, background=DEFAULT_BACKGROUND) if look.transparent else look
+
+
+def _labelled(names: list[str]) -> list[tuple[str, str]]:
+    return [("Your own" if name == OWN else name.replace("-", " ").capitalize(), name) for name in names]
+
+
+def _picker(field: str, label: str, names: list[str], first: str) -> gr.Radio:
+    """Radio buttons, which the style sheet from `thumbnails` turns into pictures."""
+    classes = ["picker", field.removesuffix("_b")]
+    return gr.Radio(_labelled(names), value=first, label=label, elem_id=f"pick-{field}", elem_classes=classes)
+
+
+def _shown_for(picker: gr.Radio, value: str) -> gr.Column:
+    box = gr.Column(visible=picker.value == value)
+    picker.change(lambda picked: gr.Column(visible=picked == value), picker, box, trigger_mode="always_last", **AT_ONCE)
+    return box
+
+
+def _examples() -> dict[str, dict[str, Any]]:
+    examples: dict[str, dict[str, Any]] = {
+        "Happy": {"emotion": "happy"},
+        "Bittersweet, from the side": {"emotion": "happy", "emotion_b": "sad", "emotion_weight": 0.5, "yaw": 18},
+        "A face from a photo": {"emotion": OWN, "emotion_file": EXAMPLES / "emotion.jpg"},
+        **{label: {"style": name} for label, name in _labelled([*preset_styles()][:1])},
+        "A style from a picture": {"style": OWN, "style_file": EXAMPLES / "style.jpg"},
+    }
+    return {label: example | {"audio": EXAMPLES / "speech.mp3"} for label, example in examples.items()}

@@ -1,0 +1,87 @@
+"""Hallo2's jobs, each known only to whoever holds its token."""
+
+import os
+import re
+import secrets
+import shutil
+import threading
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from talking.errors import TalkingError
+from talking.media.audio import FPS
+from talking.models import choose_device
+from talking.portrait.hallo2 import engine
+from talking.portrait.plan import PATIENCE, Plan, in_words
+from talking.progress import Progress
+from talking.result import Result
+from talking.ui.host import JOB_HOURS, Host
+from talking.ui.workspace import contents, jobs_folder, new_folder
+
+_device = threading.Lock()
+
+
+def why_not_here(host: Host) -> str:
+    """Why Hallo2 is of no use on this host, for any job; empty if it is."""
+    if host.zero_gpu or choose_device(host.device).type != "cpu":
+        return ""
+    seconds = engine.expected_seconds(FPS, runtime=host.runtime)
+    return f"there is no GPU, so a second of video would take {in_words(seconds)}" if seconds > PATIENCE else ""
+
+
+def pace(host: Host) -> dict[str, Any]:
+    """What a plan must be told about a GPU that it cannot try."""
+    if not host.zero_gpu:
+        return {}
+    from talking.ui import zerogpu
+
+    return {"patience": zerogpu.SLICE_SECONDS, "teraflops": zerogpu.TERAFLOPS}
+
+
+def new_token(host: Host) -> str:
+    if sum(size for _, size, _ in contents(jobs_folder())) > host.limits.gigabytes * 1e9:
+        raise TalkingError("There is no room for another Hallo2 job now. Try later, or choose the instant engine.")
+    return secrets.token_hex(16)
+
+
+def start(token: str, plan: Plan) -> None:
+    portrait = plan.portrait
+    engine.start(
+        jobs_folder() / token, portrait.pixels, portrait.points, plan.sound, plan.voice, plan.settings, plan.runtime
+    )
+
+
+def find(token: str | None) -> Path:
+    token = (token or "").strip()
+    if not re.fullmatch("[0-9a-f]{32}", token) or not (jobs_folder() / token).is_dir():
+        raise TalkingError(f"No job has this token. A job is kept for {JOB_HOURS} hours, or until a Space restarts.")
+    return jobs_folder() / token
+
+
+def carry_on(host: Host, token: str, output: Path, progress: Progress) -> Result:
+    """Work until the job is complete or the visitor's GPU time ends, and write the video so far."""
+    job, notes = find(token), []
+    os.utime(job)
+    if host.zero_gpu:
+        from talking.ui import zerogpu
+
+        notes = zerogpu.advance(job, host.runtime, progress)
+    else:
+        while not _device.acquire(timeout=0.5):  # one job fills a card
+            progress("Waiting for another Hallo2 job", 0, 0)
+        try:
+            engine.advance(job, host.runtime, None, progress)
+        finally:
+            _device.release()
+    result = engine.export(job, output)
+    return replace(result, notes=(*notes, *result.notes))
+
+
+def archive(token: str | None) -> Path:
+    """The job as a ZIP file, to finish elsewhere."""
+    job = find(token)
+    try:
+        return Path(shutil.make_archive(str(new_folder() / f"job-{job.name[:6]}"), "zip", job))
+    except FileNotFoundError as error:
+        raise TalkingError("The job is running. Stop it, then download it.") from error

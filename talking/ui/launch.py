@@ -1,0 +1,81 @@
+"""The app's command line."""
+
+import argparse
+import os
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from talking.errors import TalkingError
+from talking.ui.host import Host
+from talking.ui.workspace import keep_swept, served_folder
+
+_LOOPBACK = ("127.0.0.1", "localhost", "::1", "[::1]")
+
+
+def read_options(arguments: Sequence[str] | None, environment: Mapping[str, str]) -> tuple[argparse.Namespace, Host]:
+    on_space = "SPACE_ID" in environment
+    parser = argparse.ArgumentParser(description="Talking's web app.")
+    add = parser.add_argument
+    add("--host", default="0.0.0.0" if on_space else "127.0.0.1", help="the address to listen on (%(default)s)")
+    add("--port", type=int, help="default: the first free one from 7860")
+    add("--share", action="store_true", help="also get a public link from Gradio")
+    add("--trusted", action="store_true", help="on another address, still offer training and your own avatars")
+    own = environment.get("TALKING_AVATARS") or user_data_path("talking") / "avatars"
+    add("--avatars", type=Path, default=own, metavar="DIR", help="where your own avatars are kept (%(default)s)")
+    add("--device", help="cpu, cuda, cuda:1 and so on (default: the best one here)")
+    add("--checkpoint", type=Path, metavar="DIR", help="Hallo2's weights")
+    add("--adapter", type=Path, metavar="FILE", help="Hallo2's text adapter")
+    options = parser.parse_args(arguments)
+    public = on_space or options.share
+    if public and options.trusted:
+        parser.error("--trusted cannot be used on a Space or with --share")
+    trusted = not public and (options.trusted or options.host in _LOOPBACK)
+    zero_gpu = environment.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true")
+    avatars = options.avatars.resolve() if trusted else None
+    return options, Host(avatars, zero_gpu, options.device, options.checkpoint, options.adapter)
+
+
+def _warm_up(host: Host) -> None:
+    """Load the speech model, which every video needs, while the visitor is still choosing."""
+    from talking.models import choose_device
+    from talking.speech.model import articulate
+
+    with suppress(TalkingError):  # the first video will say what is wrong
+        next(articulate([], 1, choose_device(host.light_device)))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options, host = read_options(arguments, os.environ)
+    os.environ |= {"GRADIO_TEMP_DIR": str(served_folder()), "GRADIO_ANALYTICS_ENABLED": "False"}
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    try:
+        if host.zero_gpu:
+            from talking.ui import zerogpu  # first, since it must patch torch before anything asks for CUDA
+
+            zerogpu.engine.preload(host.runtime, four_k=True)
+        from talking.ui.page import THEME, build_page
+
+        page = build_page(host)
+    except TalkingError as error:
+        sys.exit(f"talking: {error}")
+    keep_swept(host.limits)
+    page.launch(
+        server_name=options.host,
+        server_port=options.port,
+        share=options.share,
+        max_file_size=f"{host.limits.upload_megabytes}mb",
+        theme=THEME,
+        css_paths=Path(__file__).with_name("page.css"),
+        footer_links=["api", "settings"],
+        run_history=False,
+        enable_monitoring=False,
+        ssr_mode=False,
+        prevent_thread_lock=True,
+    )
+    threading.Thread(target=_warm_up, args=[host], daemon=True).start()
+    page.block_thread()

@@ -1,0 +1,57 @@
+"""From a visitor's choices to a `Look`. Names are checked here, so that no string is ever taken for a path."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from PIL import ImageColor
+
+from talking.avatar.look import DEFAULT_BACKGROUND, Look
+from talking.avatar.storage import preset_subjects
+from talking.avatar.style.library import preset_styles
+from talking.errors import TalkingError
+from talking.face.expressions import EMOTIONS
+from talking.ui import uploads
+from talking.ui.host import Host
+
+SOURCES = ("emotion", "emotion_b", "style", "style_b")
+
+
+def subjects(host: Host) -> dict[str, Path]:
+    """The presets, and then the owner's own avatars."""
+    records = sorted(host.avatars.glob("*/avatar.json")) if host.avatars else []
+    return preset_subjects() | {record.parent.name: record.parent for record in records}
+
+
+def _known(name: str, names: Collection[str], kind: str) -> str:
+    if name not in names:
+        raise TalkingError(f"There is no {kind} {str(name)[:40]!r}; choose from {', '.join(names)}.")
+    return name
+
+
+def _colour(text: str) -> str:
+    try:
+        return text if text == "transparent" else "#" + bytes(ImageColor.getrgb(text)[:3]).hex()
+    except ValueError as error:
+        raise TalkingError("The background must be 'transparent' or a colour, such as white or #204060.") from error
+
+
+def choose_look(host: Host, subject: str, **choices: Any) -> Look:
+    """`choices` are the other fields of `Look`. An upload for the field NAME comes as NAME_file."""
+    for field in (*SOURCES, "background"):
+        name, file, kind = choices.get(field), choices.pop(f"{field}_file", None), field.removesuffix("_b")
+        if name and file:
+            raise TalkingError(f"Give {field} or {field}_file, not both.")
+        if file:
+            choices[field] = uploads.picture(file, host.limits, or_video=kind == "emotion")
+        elif kind == "background":
+            choices[field] = _colour(name or DEFAULT_BACKGROUND)
+        else:
+            choices[field] = _known(name, EMOTIONS if kind == "emotion" else preset_styles(), kind) if name else None
+    if unset := [field for field in choices.keys() - SOURCES if choices[field] is None]:
+        raise TalkingError(f"The {unset[0].replace('_', ' ')} needs a value.")
+    folders = subjects(host)
+    look = Look(folders[_known(subject, folders, "subject")], **choices)
+    if max(look.dimensions) > host.limits.avatar_side:
+        raise TalkingError(f"The size is over the limit of {host.limits.avatar_side} pixels a side.")
+    return look

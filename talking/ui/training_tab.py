@@ -1,0 +1,114 @@
+"""The tab in which the app's owner trains an avatar. Strangers never get it."""
+
+import io
+import re
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import gradio as gr
+from PIL import Image
+
+from talking.avatar.render import render_avatar
+from talking.avatar.settings import AvatarSettings
+from talking.errors import TalkingError
+from talking.ui import screen, uploads
+from talking.ui.avatar_tab import NONE, OWN, AvatarTab
+from talking.ui.background import Background
+from talking.ui.host import Host
+from talking.ui.looks import subjects
+from talking.ui.training import Training
+from talking.ui.widgets import AT_ONCE, EXAMPLES, QUIET
+from talking.ui.workspace import new_folder
+
+_ADVICE = (
+    "Ten seconds or more of one person talking to the camera, with sound. Keep the phone still and the whole head and "
+    "shoulders in view. Several clips give a better mouth."
+)
+
+
+class TrainingTab:
+    def __init__(self, host: Host, page: gr.Blocks, avatars: AvatarTab) -> None:
+        self.host, self.avatars = host, avatars
+        self.training: Training | None = None
+        self._starting = threading.Lock()
+        with gr.Row(elem_classes="examples"):
+            gr.HTML("Try one:", elem_classes="lead-in")
+            example = gr.Button("A quick run on our own clip", size="sm", min_width=0)
+        with gr.Row(elem_classes="workbench"):
+            with gr.Column(elem_classes="result"):
+                panel = screen.screen("training", "Previews appear here as it learns: real frames above its own.")
+                train = gr.Button("Train the avatar", variant="primary", size="lg")
+            with gr.Column(elem_classes="controls"):
+                with gr.Group():
+                    footage = gr.File(label="Videos", file_count="multiple", height=180, elem_id="footage")
+                    consent = gr.Checkbox(label="This is me, or the person filmed has agreed to become an avatar")
+                gr.Markdown(_ADVICE, elem_classes="small-print")
+                name = gr.Textbox(label="Name", placeholder="For the gallery", max_length=40, max_lines=1)
+                with gr.Accordion("Length, size and credit", open=False):
+                    steps = gr.Number(AvatarSettings.steps, label="Training steps", precision=0)
+                    size = gr.Radio([128, 256, 512], value=AvatarSettings.size, label="Size in pixels")
+                    credit = gr.Textbox(label="Credit", info="Written into every video of this avatar", max_length=200)
+
+        clock, inputs = gr.Timer(1, active=False), [footage, consent, name, steps, size, credit]
+        outputs = [panel, clock, avatars.subject]
+        train.click(self._start, inputs, outputs, **QUIET)
+        example.click(self._example, None, [panel, *inputs[:-1]], **QUIET).success(
+            self._start, inputs, outputs, **QUIET
+        )
+        footage.upload(None, None, consent, js="() => false")  # consent is for one person
+        gr.on([page.load, clock.tick], self._look_in, None, outputs, **AT_ONCE)
+        panel.stop(self._stop, **AT_ONCE)
+
+    def _example(self) -> Iterator[tuple[Any, ...]]:
+        clip, device = new_folder() / "practice.mp4", self.host.device
+        for step in Background(
+            lambda report: render_avatar(EXAMPLES / "speech.mp3", clip, device=device, progress=report)
+        ):
+            yield screen.preview(step=step._replace(task="Filming the clip")), *[gr.skip()] * 5
+        taken = subjects(self.host)
+        name = next(name for count in range(1, len(taken) + 2) if (name := f"practice-{count}") not in taken)
+        yield screen.preview(), [str(clip)], True, name, 600, 256
+
+    def _start(
+        self, footage: list[str] | None, consent: bool, name: str, steps: int | None, size: int, credit: str
+    ) -> tuple[Any, ...]:
+        slug = "-".join(re.findall(r"\w+", (name or "").lower()))[:40]
+        try:
+            with self._starting:
+                if self.training and self.training.step:
+                    raise TalkingError(f"{self.training.folder.name} is still training. Wait for it, or stop it.")
+                if not footage:
+                    raise TalkingError("Add a video of the person first.")
+                if not consent:
+                    raise TalkingError("Please confirm, under the videos, that the person filmed has agreed.")
+                if not slug or slug in (NONE, OWN, *subjects(self.host)):
+                    raise TalkingError("Give the avatar a name that no other has.")
+                AvatarSettings(steps=steps or 0, size=size)
+                videos = [uploads.uploaded(video, self.host.limits) for video in footage]
+                assert self.host.avatars
+                self.training = Training(videos, self.host.avatars / slug, steps=steps, size=size, credit=credit or "")
+        except TalkingError as error:
+            return screen.work(problem=error), gr.skip(), gr.skip()
+        return self._look_in()
+
+    def _stop(self) -> None:
+        if self.training:
+            self.training.stop()
+
+    def _look_in(self) -> tuple[Any, ...]:
+        if not (training := self.training):
+            return screen.work(), gr.skip(), gr.skip()
+        step, name = training.step, training.folder.name
+        if step:
+            ending = ["You may close this page; it trains for as long as the app runs."]
+        elif training.succeeded:
+            ending = [f"Finished: {name} is now in the avatar tab's gallery, and is kept in {training.folder}."]
+        else:
+            ending = ["Stopped. The same videos, name and settings carry on from here."] * training.stopped
+        notes = [note.split(" Previews appear")[0] for note in training.notes]
+        message = screen.work(step, notes=[*ending, *notes], problem=training.problem)
+        if picture := training.picture():
+            message["still"] = screen.inline(Image.open(io.BytesIO(picture)))
+        gallery = self.avatars.gallery(name) if not step and training.succeeded else gr.skip()
+        return message, gr.Timer(active=bool(step)), gallery

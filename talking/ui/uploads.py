@@ -1,0 +1,52 @@
+"""Visitors' files, held to the host's limits before any work. Each comes back as a `Path`, never as a name."""
+
+import os
+from pathlib import Path
+
+from PIL import Image
+
+from talking.errors import TalkingError
+from talking.media.audio import Sound
+from talking.media.container import open_media
+from talking.media.images import FORMATS, is_image
+from talking.ui.host import Limits
+from talking.ui.workspace import served_folder
+
+
+def uploaded(given: str, limits: Limits) -> Path:
+    path = Path(given).resolve()
+    if not path.is_relative_to(served_folder()) or not path.is_file():
+        raise TalkingError(f"{path.name}: this upload is no longer here. Please upload it again.")
+    if path.stat().st_size > limits.upload_megabytes * 2**20:  # Gradio does not count what it fetches from a URL
+        raise TalkingError(f"{path.name}: the file is over the limit of {limits.upload_megabytes} MB.")
+    os.utime(path.parent)  # what is in use is not swept
+    return path
+
+
+def sound(given: str | None, limits: Limits, four_k: bool = False) -> Path:
+    if not given:
+        raise TalkingError("Add some speech first: upload a file, record yourself, or try an example.")
+    return Sound(uploaded(given, limits), limits.seconds_4k if four_k else limits.seconds).path
+
+
+def picture(given: str | None, limits: Limits, or_video: bool = False) -> Path:
+    if not given:
+        raise TalkingError("Add a picture first, or try an example.")
+    path = uploaded(given, limits)
+    if _pixels(path, or_video) > limits.megapixels * 10**6:
+        raise TalkingError(f"{path.name}: the picture is over the limit of {limits.megapixels} megapixels.")
+    return path
+
+
+def _pixels(path: Path, or_video: bool) -> float:
+    """From the header alone. What is no picture counts as 0, and is refused by whatever reads it."""
+    if is_image(path):
+        try:
+            with Image.open(path, formats=FORMATS) as image:
+                return image.width * image.height
+        except Image.DecompressionBombError:
+            return float("inf")
+    if not or_video:
+        return 0
+    with open_media(path) as container:
+        return max((stream.width * stream.height for stream in container.streams.video), default=0)

@@ -1,0 +1,77 @@
+"""Controls and event settings that the tabs share."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from gradio.components import Component
+from gradio.events import Dependency
+
+from talking.files import PRESETS
+from talking.ui import screen
+from talking.ui.background import Step
+from talking.ui.host import Host
+
+EXAMPLES = PRESETS.parent / "examples"
+QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
+AT_ONCE = QUIET | {"queue": False}
+
+
+def queue_for(kind: str, host: Host) -> dict[str, Any]:
+    """The page and the API share one queue for each kind of work. How many run at once bounds the memory."""
+    waits_for_gpu = kind == "portrait" and host.zero_gpu
+    return {"concurrency_id": kind, "concurrency_limit": 4 if waits_for_gpu else 2}
+
+
+def speech_input(name: str) -> gr.Audio:
+    return gr.Audio(
+        label="Speech", sources=["upload", "microphone"], type="filepath", buttons=[], elem_id=f"{name}-speech"
+    )
+
+
+def voice_and_seed() -> dict[str, Component]:
+    return {
+        "voice": gr.File(label="A clean voice track for the lips, if the speech has music over it", height=120),
+        "seed": gr.Number(0, label="Seed", info="Varies blinks and head motion", precision=0),
+    }
+
+
+def picture_input(label: str, **options: Any) -> gr.Image:
+    image = gr.Image(label=label, type="filepath", buttons=[], **options)
+    # Gradio would open it with any of Pillow's decoders, and answer a damaged file with a traceback.
+    image.preprocess = lambda payload: payload and payload.path  # type: ignore[method-assign]
+    return image
+
+
+def by_name(controls: Mapping[str, Component], given: Mapping[Component, Any]) -> dict[str, Any]:
+    """What an event with a set of inputs received."""
+    return {name: given[control] for name, control in controls.items()}
+
+
+def example_buttons(
+    examples: Mapping[str, Mapping[str, Any]], controls: Mapping[str, Component], kept: tuple[str, ...] = ()
+) -> list[Dependency]:
+    """Each sets what it names, and puts the other controls, but for those `kept`, back as they started."""
+
+    def setter(example: Mapping[str, Any]) -> Callable[[], dict[Component, Any]]:
+        values = {name: control.value for name, control in controls.items() if name not in kept} | dict(example)
+        return lambda: {controls[name]: str(v) if isinstance(v, Path) else v for name, v in values.items()}
+
+    gr.HTML("Try one:", elem_classes="lead-in")
+    return [
+        gr.Button(label, size="sm", min_width=0).click(setter(example), None, list(controls.values()), **AT_ONCE)
+        for label, example in examples.items()
+    ]
+
+
+def when_asked(triggers: Iterable[Callable[..., Any]], panel: gr.HTML, *event: Any, **options: Any) -> Dependency:
+    """Queue an event that makes a video. Asked again while it runs, it runs once more afterwards."""
+    asked, waiting = gr.Number(0, visible=False), json.dumps(screen.work(Step("Waiting in the queue")))
+    for trigger in triggers:
+        trigger(None, asked, [asked, panel], js=f"count => [count + 1, {{...{waiting}, sent: count}}]")
+    making = asked.change(*event, trigger_mode="always_last", **QUIET, **options)
+    failed = "The video could not be made. The server may be too busy; please try again."
+    making.failure(lambda: screen.work(problem=failed), None, panel, **AT_ONCE)
+    return making
