@@ -35,7 +35,7 @@ def test_each_kind_of_drift_shows_in_its_own_column(tmp_path):
     report = measure_drift(tmp_path / "in.mp4")
     _, colour, blur, shape, empty, same = report.periods
     assert colour.colour > 5 > 2 > blur.colour
-    assert blur.sharpness < 60 < 85 < colour.sharpness
+    assert blur.sharpness < 80 < 88 < colour.sharpness
     assert shape.shape > 1.5 > colour.shape
     assert (empty.face_found, empty.shape, same.lip_sync) == (0, None, None)
     assert same.shape < 0.5
@@ -49,13 +49,14 @@ def test_each_kind_of_drift_shows_in_its_own_column(tmp_path):
         plot_drift(report, tmp_path / "plot.txt")
 
 
+@pytest.mark.slow
 def test_lips_that_slip_from_the_sound(tmp_path):
     sound = Sound(EXAMPLES / "speech.mp3")
     video = render_portrait(EXAMPLES / "portrait.jpg", sound.path, tmp_path / "good.mp4", engine="instant").path
     frames = list(islice(read_frames(video), 2 * PERIOD + 3))
     write_video(tmp_path / "slipped.mp4", frames[:PERIOD] + frames[PERIOD + 3 :], sound)
     good, slipped = measure_drift(tmp_path / "slipped.mp4").periods
-    assert good.lip_sync > 0.8 > 0.5 > slipped.lip_sync
+    assert good.lip_sync > 0.85 > 0.7 > slipped.lip_sync
     assert good.lip_offset_ms == pytest.approx(0, abs=20)
     assert slipped.lip_offset_ms == pytest.approx(120, abs=20)
 

@@ -37,22 +37,23 @@ class Plan:
 def why_not_hallo2(
     frames: int, settings: Settings, runtime: Runtime, patience: float = PATIENCE, teraflops: float | None = None
 ) -> str:
-    """Why "auto" passes Hallo2 over; empty if it does not. `teraflops` vouches for a GPU that cannot be tried now."""
+    """Why "auto" passes Hallo2 over; empty if it does not.
+
+    A caller that gives `teraflops` vouches for a GPU of that rate with the weights loaded, as a Space has.
+    """
     if teraflops is None and choose_device(runtime.device).type == "cpu":
         return "it needs a GPU"
-    if hallo2_engine.missing_models(settings, runtime):
+    if teraflops is None and hallo2_engine.missing_models(settings, runtime):
         return "its weights have not been downloaded"
     seconds = hallo2_engine.expected_seconds(frames, settings, runtime, teraflops)
     return f"it would take {in_words(seconds)}" if seconds > patience else ""
 
 
 def in_words(seconds: float) -> str:
-    size, unit = next(
-        (s, u)
-        for s, u in ((86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
-        if seconds >= 2 * s or s == 1
-    )
-    return f"about {max(2, round(seconds / size))} {unit}"
+    for size, unit in ((86400, "days"), (3600, "hours"), (60, "minutes")):
+        if seconds >= 2 * size:
+            return f"about {round(seconds / size)} {unit}"
+    return f"about {max(2, round(seconds))} seconds"
 
 
 def _hallo2_options(finer: Mapping[str, Any], **given: Any) -> tuple[Settings, Runtime]:

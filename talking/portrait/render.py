@@ -66,8 +66,13 @@ def render_portrait(
     return render_plan(plan, path, job=Path(job) if job else None, progress=progress)
 
 
-def render_plan(plan: Plan, output: Path, *, job: Path | None = None, progress: Progress = silent) -> Result:
-    """The work itself, for a caller that has shown the plan first. An exception from `progress` cancels it."""
+def render_plan(
+    plan: Plan, output: Path, *, job: Path | None = None, live: Path | None = None, progress: Progress = silent
+) -> Result:
+    """The work itself, for a caller that has shown the plan first. An exception from `progress` cancels it.
+
+    From the instant engine, `live` gets a copy that can be played while it grows.
+    """
     if plan.engine == "hallo2":
         result = hallo2_engine.animate(
             plan.portrait.pixels,
@@ -87,6 +92,6 @@ def render_plan(plan: Plan, output: Path, *, job: Path | None = None, progress: 
     count = plan.sound.frames
     articulation = articulate((plan.voice or plan.sound).samples(), count, choose_device(plan.runtime.device))
     frames = instant_engine.frames(plan.portrait, articulation, plan.reading, plan.settings.seed)
-    write_video(output, reporting(frames, "Rendering", count, progress), plan.sound)
+    write_video(output, reporting(frames, "Rendering", count, progress), plan.sound, live=live)
     unused = ("The job folder was not used: the instant engine renders in one pass.",) if job else ()
     return Result(output, "instant", plan.notes + unused)

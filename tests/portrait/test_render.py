@@ -149,8 +149,8 @@ def test_a_profile_is_refused_and_of_two_faces_the_larger_is_taken(portraits):
 @pytest.mark.parametrize(
     ("missing", "teraflops", "patience", "engine", "reason"),
     [
-        ([], 300, 600, "hallo2", ""),
-        (["hallo2"], 300, 600, "instant", "not been downloaded"),
+        (["hallo2"], 300, 600, "hallo2", ""),
+        (["hallo2"], None, 600, "instant", "not been downloaded"),
         ([], 1, 600, "instant", "would take about"),
         ([], 300, 5, "instant", "would take about"),
     ],

@@ -40,4 +40,4 @@ def repose(portrait: Portrait, reading: Reading) -> np.ndarray:
 def expected_seconds(portrait: Portrait, count: int) -> float:
     """A rough time for `count` frames on a laptop's cores, encoding included."""
     megapixels = portrait.pixels.shape[0] * portrait.pixels.shape[1] / 1e6
-    return 1 + count * (0.005 + 0.025 * megapixels) / _WORKERS
+    return 1 + count * (0.009 + 0.024 * megapixels) / _WORKERS
