@@ -1,5 +1,6 @@
 """The endpoints for scripts. Each that makes a video yields its progress, and last a file and a report."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -98,14 +99,14 @@ def add_api(host: Host) -> None:
             (resume, "portrait", video_and_report),
             (download_job, "export", [gr.File(label="archive")]),
         ):
-            inputs = [_input(name, hint) for name, hint in handler.__annotations__.items() if name != "return"]
+            inputs = [_input(parameter) for parameter in inspect.signature(handler).parameters.values()]
             description = f"{handler.__doc__} {_TERMS}"
             gr.Button().click(handler, inputs, outputs, api_description=description, **queue_for(kind, host))
 
 
-def _input(name: str, hint: object) -> gr.components.Component:
+def _input(parameter: inspect.Parameter) -> gr.components.Component:
+    name, hint = parameter.name, parameter.annotation
     if name in ("audio", "image", "voice") or name.endswith("_file"):
         return gr.File(label=name)
-    if hint is bool:
-        return gr.Checkbox(label=name)
-    return gr.Textbox(label=name) if hint in (str, str | None) else gr.Number(label=name)
+    kind = gr.Checkbox if hint is bool else gr.Textbox if hint in (str, str | None) else gr.Number
+    return kind(None if parameter.default is parameter.empty else parameter.default, label=name)
