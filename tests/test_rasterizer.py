@@ -69,7 +69,9 @@ def test_harmonics_are_the_real_spherical_harmonics():
     for degree in range(4):
         for order in range(-degree, degree + 1):
             value = sph_harm_y(degree, abs(order), np.arccos(z), np.arctan2(y, x)) * (2**0.5 if order else 1)
-            assert ours[degree * (degree + 1) + order] == pytest.approx(value.imag if order < 0 else value.real, abs=1e-5)
+            assert ours[degree * (degree + 1) + order] == pytest.approx(
+                value.imag if order < 0 else value.real, abs=1e-5
+            )
 
 
 def test_broken_and_hidden_gaussians_leave_the_rest_alone():

@@ -13,13 +13,13 @@ from talking.face import landmarks
 from talking.face.expressions import ACTIONS, action_fields
 from talking.face.pose import Pose
 from talking.speech.motion import Motion, at_rest
-from talking.splat.rasterizer import coverage, rasterize, to_pixels
+from talking.splat.rasterizer import coverage, rasterize_each, to_pixels
 from talking.splat.scene import Camera
 from talking.threads import CORES, torch_in_order
 
 _BODY_FOLLOWS = 0.12  # the share of the head's turn that the shoulders take
 _HEAD_PIVOT, _BODY_PIVOT = np.array([0, 0.6, 0.15]), np.array([0, 3.0, 0.2])  # from between the ears, in face space
-_GPU_BATCH = 42
+_GPU_PIXELS = 30 * 512**2  # in one batch
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,7 @@ class Shot:
 
     @torch.inference_mode()
     def draw(self, drive: Drive) -> list[np.ndarray]:
-        posed = self.avatar(drive)
-        return [to_pixels(rasterize(gaussians, self.camera), self.background) for gaussians in posed]
+        return list(to_pixels(rasterize_each(self.avatar(drive), self.camera), self.background))
 
     def trimmed(self) -> "Shot":
         """Without the Gaussians that this camera cannot see however the head moves, such as the back of the head."""
@@ -46,7 +45,8 @@ class Shot:
         return replace(self, avatar=self.avatar.only(keep))
 
     def play(self, drives: Iterable[Drive]) -> Iterator[np.ndarray]:
-        batch, workers = (1, CORES) if self.avatar.attributes.is_cpu else (_GPU_BATCH, 1)
+        on_gpu = max(1, _GPU_PIXELS // (self.camera.width * self.camera.height)), 2
+        batch, workers = (1, CORES) if self.avatar.attributes.is_cpu else on_gpu
         pieces = (drive.pick(slice(at, at + batch)) for drive in drives for at in range(0, len(drive.moves), batch))
         for frames in torch_in_order(self.draw, pieces, workers):
             yield from frames

@@ -25,22 +25,24 @@ from talking.avatar.model import (
     Avatar,
 )
 from talking.avatar.networks import COLUMNS, CONTROLS, WIDTH
-from talking.avatar.stage import to_world
+from talking.avatar.stage import camera, to_world
 from talking.face import landmarks
 from talking.face.matte import cut_out
 from talking.face.pose import Pose
 from talking.footage.crops import head_regions, points_in
 from talking.media.images import warp
+from talking.splat.rasterizer import coverage
 
 UNUSED = -20.0  # the opacity of a spare Gaussian, which densification can take
 _FACE_POINTS, _COARSE_POINTS = 640, 400
+_OVERLAP = 0.66  # a Gaussian's deviation, over the distance to its neighbours
 _SPARE = 0.12
 
 
 class Seed(NamedTuple):
     avatar: Avatar
     seen: Tensor  # [gaussians] from 0 to 1: how well the footage shows each, and so how freely training may change it
-    solid: Tensor  # [gaussians] 1 for those that must not fade or shrink, which would open holes in other views
+    solid: Tensor  # [gaussians] up to 1 for those that must not fade or shrink, which would open holes in other views
     coarse_points: Tensor  # [points, 3] over the whole surface, for the triplane
     coarse_rows: Tensor  # [gaussians, 4], and
     coarse_weights: Tensor  # [gaussians, 4]: which of those each follows
@@ -106,7 +108,7 @@ def _attributes(layer: Layer, corner: np.ndarray, size: int, pose: Pose) -> np.n
     normals *= np.where(normals[:, 2:] < 0, -1, 1)
     turn = np.c_[1 + normals[:, 2], -normals[:, 1], normals[:, 0], np.zeros(len(normals))]
     attributes[:, ROTATION] = turn / np.linalg.norm(turn, axis=1, keepdims=True)
-    attributes[:, SCALE] = np.log(np.outer(layer.patch.spacing * 2 / size / pose.scale, [0.66, 0.66, 0.2]))
+    attributes[:, SCALE] = np.log(np.outer(layer.patch.spacing * 2 / size / pose.scale, [_OVERLAP, _OVERLAP, 0.2]))
     attributes[:, COLOUR] = layer.colours
     attributes[:, OPACITY] = {"lid": -9.5, "teeth": 1.0}.get(layer.name, 2.2)
     return attributes
@@ -173,16 +175,26 @@ def plant(data: Dataset, about: About) -> Seed:
         return torch.tensor(array, dtype=torch.int32 if array.dtype.kind == "i" else torch.float32).contiguous()
 
     avatar = Avatar(about, {name: tensor(array) for name, array in (arrays | {"rows": rows[order]}).items()})
+    inner = np.isin(names, ["teeth", "throat", "eyeball", "lid"]) | (KDTree(features).query(points)[0] < 0.08)
+    seen = np.minimum(seen[order], np.where(inner[order], 1, _visibility(avatar, data)))
+    solid = np.select([inner | (names == "ear"), changes & (names == "skin")], [0, 0.8], 1)
     return Seed(
-        avatar,
-        *map(
-            tensor,
-            (
-                seen[order],
-                1.0 * (~changes | (names == "body"))[order],
-                coarse_points[:, :3],
-                coarse_rows[order],
-                coarse_weights[order],
-            ),
-        ),
+        avatar, *map(tensor, (seen, solid[order], coarse_points[:, :3], coarse_rows[order], coarse_weights[order]))
     )
+
+
+@torch.no_grad()
+def _visibility(avatar: Avatar, data: Dataset) -> np.ndarray:
+    """[gaussians] from near 0 for those that other Gaussians hide or the crop cuts off, to 1 for those in plain view."""
+    frames = np.linspace(0, len(data.faces) - 1, 12).astype(int)
+    drive = avatar.drive(
+        data.faces[frames],
+        data.articulation[frames],
+        data.expression[frames],
+        data.body.pick(frames),
+        data.head.pick(frames),
+    )
+    size = avatar.about.size
+    pixels = torch.stack([coverage(gaussians, camera(size, size)) for gaussians in avatar(drive)]).quantile(0.75, 0)
+    spacing = avatar.attributes[:, SCALE.start].exp() / _OVERLAP * size / 2 * float(avatar.rest_poses()[1].scale)
+    return np.interp(pixels / spacing**2, [0.02, 0.4], [0.05, 1])

@@ -7,7 +7,7 @@ from talking.errors import TalkingError
 class AvatarSettings:
     """The keys of `talking train avatar --config FILE` and `--set`. docs/training.md describes them."""
 
-    steps: int = 9000
+    steps: int = 7000
     style_steps: int = 750  # the third stage; with 0, named styles are fitted when they are first used
     size: int = 512
     most_frames: int = 2000

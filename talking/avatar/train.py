@@ -76,7 +76,7 @@ def train_avatar(
         switches,
         settings.credit,
         settings.licence,
-        (clips[clip].path.name, int(frame)),
+        still=(clips[clip].path.name, int(frame)),
     )
     trainee = AvatarTrainee(plant(data, about), data, settings)
     train(trainee, settings.steps, work, settings.seed, progress)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from talking.avatar import densify, stage
 from talking.avatar.dataset import Dataset, inner_face
 from talking.avatar.losses import perceptual, ssim_map
-from talking.avatar.model import DETAIL_CONTROLS, OPACITY, OUTPUT_UNIT, POSITION, Avatar, Drive
+from talking.avatar.model import COLOUR, DETAIL_CONTROLS, OPACITY, OUTPUT_UNIT, POSITION, Avatar, Drive
 from talking.avatar.networks import COLUMNS, EMOTION, TriplaneGenerator, reach
 from talking.avatar.seeding import Seed
 from talking.avatar.settings import AvatarSettings
@@ -23,12 +23,23 @@ from talking.training.loop import Trainee
 # For each attribute: the size of one step, and how far it may go from where it began. Depth and tilt are held close,
 # because only the surface that the Gaussians were laid on makes other views right.
 _STEP = (1e-4, 1e-4, 5e-5, 1e-3, 1e-3, 1e-3, 4e-3, 5e-3, 5e-3, 0, 3e-3, 3e-3, 3e-3, 3e-2, 0, 0)
-_LIMIT = (0.025, 0.025, 0.012, 0.15, 0.15, 0.15, 1, 0.7, 0.7, 0, 1, 1, 1, 7, 0, 0)
+_LIMIT = (0.025, 0.025, 0.012, 0.15, 0.15, 0.15, 1, 0.7, 0.7, 0, 0.6, 0.6, 0.6, 7, 0, 0)
 _SOLID_FLOOR = (*_LIMIT[:7], 0.25, 0.25, *_LIMIT[9:13], 0.6, 0, 0)  # how far down a solid Gaussian may go
 _DETAIL_UNIT = (1, 1, 1, 6)
 _POSE_UNIT = ((0, 0, 0, 0.5, 0.5, 2, 2, 0), (0, 0.7, 0.7, 0.3, 0.5, 0.5, 0.5, 0))  # the body's, then the head's
 _CLIP_UNIT = (0.02, 0.02, 0, *[0] * 7, 0.05, 0.05, 0.05, 0, 0, 0)
 _SPLIT_ROUNDS = 6
+
+
+def _reordered(gaussians: Gaussians, random: np.random.Generator) -> Gaussians:
+    """Slid along the camera's rays, so that they fall on the same pixels but blend in the order of a turned view.
+
+    Otherwise neighbours learn colours that cancel from the front only, and the skin speckles from the side.
+    """
+    tilt = gaussians.means.new_tensor([*random.uniform(-1, 1, 2) * [0.55, 0.3], 0]) / stage.DISTANCE
+    factor = 1 + (gaussians.means.detach() @ tilt)[:, None]
+    eye = gaussians.means.new_tensor([0, 0, -stage.DISTANCE])
+    return gaussians._replace(means=torch.addcmul(eye, gaussians.means - eye, factor), scales=gaussians.scales * factor)
 
 
 class AvatarTrainee(Trainee):
@@ -77,6 +88,8 @@ class AvatarTrainee(Trainee):
             {"name": name, "params": list(p), "lr": lr, "weight_decay": decay}
             for name, (p, lr, decay) in groups.items()
         ]
+        # Adam would drive a barely seen Gaussian as hard as any other; eps is about a tenth of the usual gradient.
+        listed[0]["eps"], listed[1]["eps"] = 1.5e-9, 1e-7
         return torch.optim.AdamW(listed, eps=1e-12, fused=True)
 
     def _neutral_stage(self, step: int) -> bool:
@@ -100,6 +113,9 @@ class AvatarTrainee(Trainee):
             freedom[:, POSITION.start : POSITION.start + 2] = (
                 seen.sqrt()
             )  # the outline is seen even where the surface is not
+            freedom[:, COLOUR] = seen**1.5
+            shown = torch.ones_like(freedom)
+            shown[:, COLOUR] = seen
             self._cached = {
                 "step": freedom * step,
                 "limit": (seen.new_tensor(_LIMIT) / step).nan_to_num(),
@@ -111,6 +127,7 @@ class AvatarTrainee(Trainee):
                 "reach": reach(self.avatar.attributes[: self.details.shape[1]])[DETAIL_CONTROLS, :, None]
                 .pow(0.01)
                 .repeat(1, 1, 4),
+                "shown": shown,
                 "pose": seen.new_tensor(_POSE_UNIT),
                 "clip": clip_unit,
             }
@@ -121,7 +138,9 @@ class AvatarTrainee(Trainee):
         units, count = self._constants(), len(self.coarse_points)
         features, coarse = self.generator(torch.cat([self.coarse_points, self.avatar.control_points]))
         attributes = torch.addcmul(self.avatar.attributes, self.offsets, units["step"])
-        return attributes + self._coarse(coarse[:count] * units["coarse"] + code * units["clip"]), features[count:]
+        return torch.addcmul(
+            attributes, self._coarse(coarse[:count] * units["coarse"] + code * units["clip"]), units["shown"]
+        ), features[count:]
 
     def _pose(self, frame: int, step: int) -> tuple[Gaussians, Tensor, Tensor]:
         """A frame's Gaussians, its deformation, and the control points' features."""
@@ -141,7 +160,7 @@ class AvatarTrainee(Trainee):
         settings, data, size = self.settings, self.data, self.settings.size
         frame = int(random.integers(len(data.sources)))
         gaussians, deformation, features = self._pose(frame, step)
-        image, points = rasterize(gaussians, self.camera), data.pixels[frame]
+        image, points = rasterize(_reordered(gaussians, random), self.camera), data.pixels[frame]
         target = torch.tensor(data.pictures[frame], device=image.device).float().mul_(1 / 255)
         if data.other_hair[frame]:
             target = torch.where(

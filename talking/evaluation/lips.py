@@ -7,9 +7,8 @@ import numpy as np
 from talking.face.tracker import Follower
 from talking.files import PathLike
 from talking.footage.clips import Clip
-from talking.footage.sync import advanced, correlation, lip_opening
+from talking.footage.sync import advanced, correlation, lip_opening, spoken_frames
 from talking.media.video import read_frames
-from talking.speech_training.takes import spoken_frames
 
 OFFSETS = np.arange(-5, 6)
 

@@ -66,7 +66,16 @@ def cut_out(image: np.ndarray, points: np.ndarray) -> np.ndarray:
         alpha[band] = trust * np.clip(1.25 * mixed - 0.15, 0, 1) + (1 - trust) * guess
     alpha = np.clip(1.1 * alpha[..., None] - 0.05, 0, 1)
     # The outermost pixels hold some of the background's light, so they take the colour from just inside.
-    rim = cv2.GaussianBlur(grow(alpha[..., 0] > 0.9, -1.5 * unit).astype(np.float32), (0, 0), 0.8 * unit)[..., None]
+    # Video stores hue at half the resolution, so the background's hue reaches further in than its brightness.
+    solid = alpha[..., 0] > 0.9
+    rim, hue_rim = (
+        cv2.GaussianBlur(grow(solid, -inset * unit).astype("f4"), (0, 0), inset * unit / 3)[..., None]
+        for inset in (2, 7)
+    )
+    inner = extend(colour, grow(solid, -9 * unit) | core)
+    tinted = inner * (colour.mean(-1, keepdims=True) + 0.02) / (inner.mean(-1, keepdims=True) + 0.02)
+    colour = tinted + hue_rim * (colour - tinted)
+    near = extend(colour, grow(solid, -3 * unit) | core)
     return np.rint(255 * alpha * np.dstack([near + rim * (colour - near), np.ones_like(alpha)]).clip(0, 1)).astype(
         np.uint8
     )

@@ -6,9 +6,17 @@ from talking.face.articulation import OPENING, measure
 from talking.face.pose import to_face_space
 from talking.footage.clips import Clip
 from talking.footage.crops import bridged
+from talking.media.audio import SAMPLES_PER_FRAME
 from talking.speech.model import articulate
 
 MAX_OFFSET = 10  # frames
+
+
+def spoken_frames(samples: np.ndarray) -> np.ndarray:
+    """bool [frames]: where a clean recording is within 26 dB of its loudest."""
+    frames = samples[: len(samples) // SAMPLES_PER_FRAME * SAMPLES_PER_FRAME].reshape(-1, SAMPLES_PER_FRAME)
+    energy = np.square(frames[:, 1:] - 0.9 * frames[:, :-1]).mean(1)  # tilted, so that hum counts less than an "s"
+    return energy >= energy.max() / 400
 
 
 def lip_opening(points: np.ndarray) -> np.ndarray:

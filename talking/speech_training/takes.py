@@ -7,6 +7,7 @@ from scipy.fft import next_fast_len
 from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.signal import resample
 
+from talking.footage.sync import spoken_frames
 from talking.media.audio import SAMPLES_PER_FRAME
 from talking.speech.model import WINDOW
 from talking.speech_training import sounds
@@ -17,13 +18,6 @@ class Sentence(NamedTuple):
     articulation: np.ndarray  # [frames, 4]
     first: int  # the spoken frames
     last: int
-
-
-def spoken_frames(samples: np.ndarray) -> np.ndarray:
-    """bool [frames]: where a clean recording is within 26 dB of its loudest."""
-    frames = samples[: len(samples) // SAMPLES_PER_FRAME * SAMPLES_PER_FRAME].reshape(-1, SAMPLES_PER_FRAME)
-    energy = np.square(frames[:, 1:] - 0.9 * frames[:, :-1]).mean(1)  # tilted, so that hum counts less than an "s"
-    return energy >= energy.max() / 400
 
 
 def make_sentence(samples: np.ndarray, articulation: np.ndarray) -> Sentence:

@@ -215,13 +215,14 @@ def gather(entries: np.ndarray, by_entry: np.ndarray, count: int) -> np.ndarray:
 
 
 @kernel
-def flatten(image: np.ndarray, background: np.ndarray) -> np.ndarray:
-    """`image` [h, w, 4] over uint8 `background` [h, w, 3], as uint8 [h, w, 3]."""
-    result = np.empty_like(background)
-    source, behind, target = image.reshape(-1), background.reshape(-1), result.reshape(-1)
-    for pixel in range(len(target) // 3):
-        clear = f32(1) - source[4 * pixel + 3]
-        for channel in range(3):
-            value = f32(255) * source[4 * pixel + channel] + clear * f32(behind[3 * pixel + channel]) + f32(0.5)
-            target[3 * pixel + channel] = np.int32(min(value, f32(255)))
+def flatten(images: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """`images` [n, 4 * pixels] over uint8 `background` [3 * pixels], as uint8 [n, 3 * pixels]."""
+    result = np.empty((len(images), len(background)), np.uint8)
+    for frame in range(len(images)):
+        source, target = images[frame], result[frame]
+        for pixel in range(len(target) // 3):
+            clear = f32(1) - source[4 * pixel + 3]
+            for channel in range(3):
+                value = f32(255) * source[4 * pixel + channel] + clear * f32(background[3 * pixel + channel]) + f32(0.5)
+                target[3 * pixel + channel] = np.int32(min(value, f32(255)))
     return result

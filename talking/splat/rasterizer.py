@@ -25,6 +25,14 @@ def rasterize(gaussians: Gaussians, camera: Camera) -> Tensor:
     return image.to(gaussians.means.device)
 
 
+def rasterize_each(frames: list[Gaussians], camera: Camera) -> Tensor:
+    """[frames, height, width, 4]. A GPU draws them in one call, where launching costs more than drawing."""
+    if frames[0].means.is_cuda and has_gsplat():
+        return _gsplat(Gaussians(*map(torch.stack, zip(*frames, strict=True))), camera)
+    images = [rasterize(gaussians, camera) for gaussians in frames]
+    return torch.stack(images) if len(images) > 1 else images[0][None]
+
+
 def spread_back(gaussians: Gaussians, camera: Camera, picture: Tensor) -> Tensor:
     """For each Gaussian, the sum of `picture` [h, w, 3] weighted by its share in each pixel: [n, 3]."""
     with torch.inference_mode(False), torch.enable_grad():
@@ -44,11 +52,12 @@ def has_gsplat() -> bool:
 
 
 def to_pixels(image: Tensor, background: Tensor | None) -> np.ndarray:
-    """A rasterized `image` over uint8 `background` [h, w, 3] as uint8 RGB, or over nothing as straight RGBA."""
+    """A rasterized `image` [..., h, w, 4] over uint8 `background` [h, w, 3] as uint8 RGB, or over nothing as straight RGBA."""
     if background is None:
         straight = torch.cat([image[..., :3] / image[..., 3:].clamp_min(1e-4), image[..., 3:]], -1)
     elif image.is_cpu:
-        return blending.flatten(image.numpy(), background.numpy())
+        images = image.numpy().reshape(-1, image.shape[-3:].numel())
+        return blending.flatten(images, background.numpy().ravel()).reshape(*image.shape[:-1], 3)
     else:
         straight = torch.addcmul(image[..., :3], 1 - image[..., 3:], background, value=1 / 255)
     return straight.mul_(255).round_().clamp_(0, 255).byte().cpu().numpy()
@@ -58,7 +67,10 @@ def _gsplat(gaussians: Gaussians, camera: Camera) -> Tensor:
     from gsplat import rasterization
 
     lens = [[camera.focal, 0, camera.centre[0]], [0, camera.focal, camera.centre[1]], [0, 0, 1]]
-    view, intrinsics = (gaussians.means.new_tensor(np.array([matrix])) for matrix in (camera.view, lens))
+    view, intrinsics = (
+        gaussians.means.new_tensor(matrix).expand(*gaussians.means.shape[:-2], 1, -1, -1)
+        for matrix in (camera.view, lens)
+    )
     colour, alpha, _ = rasterization(
         *gaussians,
         view,
@@ -67,10 +79,10 @@ def _gsplat(gaussians: Gaussians, camera: Camera) -> Tensor:
         camera.height,
         near_plane=NEAR,
         eps2d=camera.blur,
-        sh_degree=round(gaussians.harmonics.shape[1] ** 0.5) - 1,
+        sh_degree=round(gaussians.harmonics.shape[-2] ** 0.5) - 1,
         packed=False,
     )
-    return torch.cat([colour[0], alpha[0]], -1)
+    return torch.cat([colour, alpha], -1).squeeze(-4)
 
 
 def _across_threads(kernel: Callable[..., None], *arguments: np.ndarray) -> None:

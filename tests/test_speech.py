@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from talking import models
+from talking.footage.sync import advanced, best_offset, correlation
+from talking.speech import whisper
+from talking.speech.model import articulate
+from talking.speech.motion import animate
+from talking.speech_training import sounds
+
+
+def opening(samples, device="cpu"):
+    pieces = np.array_split(samples.astype("f4"), 7)
+    return np.concatenate(list(articulate(pieces, len(samples) // 640, device)))[:, 1]
+
+
+def test_our_whisper_is_the_original(said):
+    from transformers import WhisperFeatureExtractor, WhisperModel
+
+    samples = np.pad(said, (0, 480_000 - len(said)))
+    mel = WhisperFeatureExtractor()(samples, sampling_rate=16_000, return_tensors="pt").input_features
+    ours = whisper.log_mel(torch.from_numpy(samples)[None])
+    assert torch.allclose(ours - ours.max(), mel - mel.max(), atol=2e-3)
+    with torch.no_grad():
+        original = WhisperModel.from_pretrained(models.locate("whisper")).encoder(mel).last_hidden_state
+    assert torch.allclose(whisper.encoder(torch.device("cpu"))(mel)[..., 384:], original, atol=2e-3)
+
+
+@pytest.mark.parametrize("condition", ["quiet", "clipped", "noise", "music"])
+def test_lips_hold_up(said, condition):
+    random = np.random.default_rng(10**6)
+    if condition in ("noise", "music"):
+        behind = getattr(sounds, condition)(len(said), random)
+        changed = said + behind * sounds.level(said) / sounds.level(behind) / 10**0.5
+    else:
+        changed = said / 300 if condition == "quiet" else (said * 8).clip(-1, 1)
+    assert correlation(opening(changed), opening(said)) > 0.9
+
+
+def test_the_mouth_rests_without_speech(said):
+    random = np.random.default_rng(10**6)
+    for sound in (np.zeros(80_000), sounds.noise(80_000, random), sounds.music(80_000, random)):
+        assert opening(sound).max() < 0.01
+    paused = opening(np.r_[said, np.zeros(64_000), said])
+    assert paused[85:165].max() < 0.01 and min(paused[:75].max(), paused[175:].max()) > 0.08
+
+
+def test_window_seams_do_not_show(said):
+    assert correlation(opening(np.r_[np.zeros(170 * 640), said])[170:], opening(said)) > 0.97
+
+
+@pytest.mark.cuda
+def test_a_gpu_hears_the_same(said):
+    assert opening(said, "cuda") == pytest.approx(opening(said), abs=2e-3)
+
+
+@pytest.mark.parametrize("delay", [-3, 0, 1.5, 6])
+def test_a_sound_offset_is_found(said, delay):
+    seen = opening(np.r_[said, said[::-1]])
+    assert best_offset(seen, advanced(seen, -delay, len(seen))) == pytest.approx(delay, abs=0.3)
+
+
+def joined(motions):
+    return [np.concatenate(part) for part in zip(*motions, strict=True)]
+
+
+@given(st.integers(0, 2**32), st.lists(st.integers(1, 299), unique=True, max_size=5))
+def test_motion_depends_on_the_seed_and_not_on_the_pieces(seed, cuts):
+    values = np.random.default_rng(0).uniform(0, 0.1, (300, 4))
+    whole = joined(animate([values], seed))
+    for a, b in zip(whole, joined(animate(np.split(values, sorted(cuts)), seed)), strict=True):
+        assert a == pytest.approx(b, abs=1e-6)
+    assert not np.allclose(whole[4], joined(animate([values], seed + 1))[4], atol=1e-3)
+
+
+def test_an_hour_of_silence_blinks_and_sways_without_a_loop():
+    _, blink, _, _, turn, _ = joined(animate([np.zeros((1500, 4))] * 60))
+    assert 10 < (blink == 1).sum() / 60 < 30
+    assert 1 < np.degrees(np.abs(turn).max()) < 7
+    power = np.square(np.abs(np.fft.rfft(turn, 2 * len(turn), axis=0))).sum(1)
+    echo = np.fft.irfft(power)[: len(turn) // 2]
+    assert echo[250:].max() < 0.8 * echo[0]
