@@ -67,7 +67,7 @@ class AvatarTab:
 
         looks, latest = set(self.looks.values()), {"trigger_mode": "always_last"}
         changes = [control.change for control in looks]
-        gr.on([page.load, *changes], self._quick_preview, looks, self.panel, **AT_ONCE, **latest)
+        widgets.on_any([page.load, *changes], tried, self._quick_preview, looks, self.panel, **AT_ONCE, **latest)
         self.panel.submit(self._slow_preview, looks, self.panel, **QUIET, **latest, **queue_for("preview", host))
         triggers, inputs = [make.click, *(example.success for example in tried)], set(controls.values())
         making = widgets.when_asked(triggers, self.panel, self._make, inputs, self.panel, **queue_for("avatar", host))

@@ -26,6 +26,8 @@ THEME = gr.themes.Base(
     button_primary_background_fill_hover_dark="linear-gradient(100deg, #4338ca, #a21caf)",
     block_title_text_color="*body_text_color",
     block_title_text_color_dark="*body_text_color",
+    checkbox_border_color="*neutral_400",
+    checkbox_border_color_dark="*neutral_400",
     block_title_text_weight="600",
     body_text_color_subdued="*neutral_500",
 )
@@ -50,8 +52,8 @@ def build_page(host: Host) -> gr.Blocks:
         with gr.Tabs():
             with gr.Tab("Avatar"):
                 avatars = AvatarTab(host, page)
-            with gr.Tab("Portrait"):
-                PortraitTab(host, page)
+            with gr.Tab("Portrait") as tab:
+                PortraitTab(host, tab)
             if host.avatars:
                 with gr.Tab("New avatar"):
                     TrainingTab(host, page, avatars)

@@ -1,7 +1,6 @@
 """The portrait tab: one photo, speech and a prompt."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,15 +33,20 @@ _PROMPTS = {"As it is": "", "Smiling warmly": "smiling warmly", "Worried and sti
 _PREVIEW_SIDE = 1280
 
 Given = Mapping[Component, Any]
-Updates = Iterator[tuple[screen.Message, Any, str | None]]  # for the panel, the token's box and Stop
+Updates = Iterator[tuple[Any, ...]]  # for the panel, the token's box, its fold, and Stop
 
 
-def _only_panel(**message: Any) -> tuple[screen.Message, Any, None]:
-    return screen.work(**message), gr.skip(), None
+def _only_panel(**message: Any) -> tuple[Any, ...]:
+    return screen.work(**message), *_unfolded(None), None
+
+
+def _unfolded(token: str | None) -> tuple[Any, Any]:
+    """The token's box and its fold. A job with no token leaves an earlier one in place."""
+    return (token, gr.Accordion(open=True)) if token else (gr.skip(), gr.skip())
 
 
 class PortraitTab:
-    def __init__(self, host: Host, page: gr.Blocks) -> None:
+    def __init__(self, host: Host, tab: gr.Tab) -> None:
         self.host = host
         self.inputs: dict[str, Component] = {}
         examples = gr.Row(elem_classes="examples")
@@ -58,22 +62,28 @@ class PortraitTab:
         with examples:
             tried = widgets.example_buttons({k: sample | {"prompt": v} for k, v in _PROMPTS.items()}, controls)
 
-        page.load(self._describe_engines, None, self.inputs["engine"], **QUIET)
+        tab.select(self._describe_engines, None, self.inputs["engine"], **QUIET)
         self.inputs["image"].input(None, None, self.consent, js="() => false")  # consent is for one person
         prompt = self.inputs["prompt"]
         changes = [control.change for control in self.inputs.values() if control is not prompt]
         options = QUIET | queue_for("plan", host) | {"trigger_mode": "always_last"}
-        for trigger in (partial(gr.on, [*changes, prompt.submit, prompt.blur]), *(each.success for each in tried)):
-            trigger(self._preview, set(self.inputs.values()), self.panel, **options)
+        widgets.on_any(
+            [*changes, prompt.submit, prompt.blur],
+            tried,
+            self._preview,
+            set(self.inputs.values()),
+            self.panel,
+            **options,
+        )
         running = gr.State()  # the token of the job that Stop would stop, if it is Hallo2's
-        outputs, queue = [self.panel, self.token, running], queue_for("portrait", host)
+        outputs, queue = [self.panel, self.token, self.fold, running], queue_for("portrait", host)
         triggers = [make.click, *(example.success for example in tried)]
         making = widgets.when_asked(triggers, self.panel, self._make, set(controls.values()), outputs, **queue)
         resuming = widgets.when_asked([resume.click], self.panel, self._resume, self.token, outputs, **queue)
         self.panel.stop(_stopped, running, self.panel, cancels=[making, resuming], **AT_ONCE)
-        # A reload must not cost a visitor the job.
-        self.token.change(None, self.token, js="token => localStorage.setItem('talking-job', token)")
-        page.load(None, None, self.token, js="() => localStorage.getItem('talking-job') ?? ''")
+        # screen.js keeps the token, so that a reload does not cost a visitor the job.
+        remembered = "() => localStorage.getItem('talking-job') ?? ''"
+        tab.select(_unfolded, self.token, [self.token, self.fold], js=remembered, **AT_ONCE)
 
     def _add_controls(self) -> None:
         with gr.Group():
@@ -95,18 +105,18 @@ class PortraitTab:
             self.inputs |= widgets.voice_and_seed()
 
     def _add_job(self) -> gr.Button:
-        with gr.Accordion("Resume a Hallo2 job", open=False) as fold:
+        with gr.Accordion("Resume a Hallo2 job", open=False) as self.fold:
             self.token = gr.Textbox(
                 label="Job token",
                 info=f"Whoever has it can see and resume the job, for {JOB_HOURS} hours or until a Space restarts.",
                 buttons=["copy"],
                 max_lines=1,
                 interactive=True,
+                elem_id="job-token",
             )
             with gr.Row():
                 resume, pack = gr.Button("Resume"), gr.Button("Pack it for my own GPU")
             archive = gr.File(label="The job", visible=False)
-        self.token.change(lambda token: gr.Accordion(open=True) if token else gr.skip(), self.token, fold, **AT_ONCE)
         pack.click(_pack, self.token, archive, **QUIET, **queue_for("export", self.host))
         return resume
 
@@ -182,7 +192,7 @@ def _follow(order: Order, four_k: bool) -> Updates:
         return result, _playable(result.path, progress) if four_k else result.path
 
     so_far, segments = None, 0
-    token = order.token or gr.skip()
+    yield screen.work(Step("Starting")), *_unfolded(order.token), order.token
     for step in (run := Background(work, every=0.5 if order.token else 0.2)):
         if order.token and (folder := jobs_folder() / order.token).is_dir():
             job = Job(folder)
@@ -190,12 +200,12 @@ def _follow(order: Order, four_k: bool) -> Updates:
             if job.pending() and len(job.playable()) > 1.25 * segments:
                 segments, so_far = len(job.playable()), hallo2.export(folder, new_folder() / "so-far.mp4").path
                 so_far = _playable(so_far) if four_k else so_far
-        yield screen.work(step, live=order.live, video=so_far), token, order.token
+        yield screen.work(step, live=order.live, video=so_far) | {"token": order.token}, *_unfolded(None), order.token
     result, video = run.result
     notes = [f"Made by the {result.engine} engine.", *result.notes]
     notes += ["This is a smaller copy, which browsers can play; the download is 4K."] * four_k
     notes += ["Keep the job token: it resumes this video."] * (not result.complete)
-    yield screen.work(live=order.live, video=video, download=result.path, notes=notes), token, None
+    yield _only_panel(live=order.live, video=video, download=result.path, notes=notes)
 
 
 def _playable(video: Path, progress: Progress = silent) -> Path:

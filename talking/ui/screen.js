@@ -77,10 +77,10 @@ const once = (target, event) => new Promise((done) => target.addEventListener(ev
 async function playStream(own) {
   const source = new Source();
   video.src = URL.createObjectURL(source);
+  play();
   await once(source, "sourceopen");
   URL.revokeObjectURL(video.src);
   const buffer = source.addSourceBuffer('video/mp4; codecs="avc1.640028, mp4a.40.2"');
-  play();
   let fetched = 0;
   while (stream === own && (own.growing || fetched < own.size)) {
     const ahead = buffer.buffered.length ? buffer.buffered.end(buffer.buffered.length - 1) - video.currentTime : 0;
@@ -106,7 +106,7 @@ function loadFile(from, playing) {
 
 // Changing the source interrupts playback, so the plain file waits for a pause or a seek.
 for (const event of ["pause", "seeking"]) {
-  video.addEventListener(event, () => stream && file && loadFile(video.ended ? 0 : video.currentTime, !video.paused));
+  video.addEventListener(event, () => stream && file && loadFile(video.currentTime, !video.paused));
 }
 
 function receiveWork(message) {
@@ -116,6 +116,7 @@ function receiveWork(message) {
     video.load();
   }
   shown = latest.work = message;
+  if (message.token) localStorage.setItem("talking-job", message.token);
   if (Source && message.step && message.live?.size && !stream && !file && !video.src) {
     const own = (stream = { url: message.live.url });
     watching = true;

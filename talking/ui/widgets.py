@@ -66,6 +66,13 @@ def example_buttons(
     ]
 
 
+def on_any(triggers: list[Any], examples: list[Dependency], *event: Any, **options: Any) -> None:
+    """`gr.on`, and after each example too, since a control that is folded away reports no change."""
+    gr.on(triggers, *event, **options)
+    for example in examples:
+        example.success(*event, **options)
+
+
 def when_asked(triggers: Iterable[Callable[..., Any]], panel: gr.HTML, *event: Any, **options: Any) -> Dependency:
     """Queue an event that makes a video. Asked again while it runs, it runs once more afterwards."""
     asked, waiting = gr.Number(0, visible=False), json.dumps(screen.work(Step("Waiting in the queue")))
