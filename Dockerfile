@@ -17,7 +17,7 @@ COPY requirements.txt .
 RUN pip install --constraint requirements.txt --index-url "https://download.pytorch.org/whl/${TORCH}" torch \
     && pip install --requirement requirements.txt "gradio==6.34.0"
 COPY . .
-RUN pip install --no-deps --editable . && python -m compileall -q talking
+RUN pip install --no-deps --editable . && python -m compileall -q talking && chmod -R a+rX .
 
 USER talking
 VOLUME /cache

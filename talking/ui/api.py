@@ -108,5 +108,5 @@ def _input(parameter: inspect.Parameter) -> gr.components.Component:
     name, hint = parameter.name, parameter.annotation
     if name in ("audio", "image", "voice") or name.endswith("_file"):
         return gr.File(label=name)
-    kind = gr.Checkbox if hint is bool else gr.Textbox if hint in (str, str | None) else gr.Number
+    kind: Any = gr.Checkbox if hint is bool else gr.Textbox if hint in (str, str | None) else gr.Number
     return kind(None if parameter.default is parameter.empty else parameter.default, label=name)

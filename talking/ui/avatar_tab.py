@@ -8,20 +8,20 @@ from typing import Any
 import gradio as gr
 from gradio.components import Component
 
-from talking.avatar.look import DEFAULT_BACKGROUND, DEFAULT_SUBJECT, MAX_PITCH, MAX_YAW, Look
+from talking.avatar.look import DEFAULT_BACKGROUND, DEFAULT_SUBJECT, MAX_PITCH, MAX_YAW, MIN_SIDE, Look
 from talking.avatar.render import export_ply
 from talking.avatar.staging import stage_look
 from talking.avatar.style.library import preset_styles
 from talking.errors import TalkingError
 from talking.face.expressions import EMOTIONS
-from talking.progress import Progress
+from talking.progress import Progress, silent
 from talking.threads import CORES
 from talking.ui import head_view, screen, thumbnails, widgets
-from talking.ui.background import Background
+from talking.ui.background import Background, TakesLong, refuse_to_wait
 from talking.ui.host import Host
-from talking.ui.looks import SOURCES, choose_look, subjects
+from talking.ui.looks import SOURCES, choose_look, fit_styles, subjects
 from talking.ui.orders import order_avatar
-from talking.ui.widgets import AT_ONCE, EXAMPLES, QUIET, by_name, queue_for
+from talking.ui.widgets import AT_ONCE, EXAMPLES, LATEST, QUIET, by_name, queue_for
 from talking.ui.workspace import new_folder
 
 NONE, OWN = "none", "own"
@@ -36,19 +36,11 @@ _drawing = threading.Semaphore(CORES)  # previews skip the queue, so nothing els
 Given = Mapping[Component, Any]
 
 
-class _TakesLong(Exception):
-    pass
-
-
-def _refuse_to_wait(_task: str, _done: int, _total: int) -> None:
-    raise _TakesLong
-
-
 class AvatarTab:
     def __init__(self, host: Host, page: gr.Blocks) -> None:
         self.host = host
-        self.looks: dict[str, Component] = {}
-        self.sounds: dict[str, Component] = {}
+        self.looks: widgets.Controls = {}
+        self.sounds: widgets.Controls = {}
         examples = gr.Row(elem_classes="examples")
         with gr.Row(elem_classes="workbench"):
             with gr.Column(elem_classes="result"):
@@ -65,11 +57,12 @@ class AvatarTab:
         page.load(self.gallery, None, self.subject, **AT_ONCE)
         gr.on([page.load, self.subject.change], self._tiles, self.subject, self.tiles, **QUIET)
 
-        looks, latest = set(self.looks.values()), {"trigger_mode": "always_last"}
+        looks = set(self.looks.values())
         changes = [control.change for control in looks]
-        widgets.on_any([page.load, *changes], tried, self._quick_preview, looks, self.panel, **AT_ONCE, **latest)
-        self.panel.submit(self._slow_preview, looks, self.panel, **QUIET, **latest, **queue_for("preview", host))
-        triggers, inputs = [make.click, *(example.success for example in tried)], set(controls.values())
+        widgets.on_any([page.load, *changes], tried, self._quick_preview, looks, self.panel, **AT_ONCE, **LATEST)
+        self.panel.submit(self._slow_preview, looks, self.panel, **QUIET, **LATEST, **queue_for("preview", host))
+        triggers: list[Any] = [make.click, *(example.success for example in tried)]
+        inputs = set(controls.values())
         making = widgets.when_asked(triggers, self.panel, self._make, inputs, self.panel, **queue_for("avatar", host))
         self.panel.stop(lambda: screen.work(notes=["Stopped."]), None, self.panel, cancels=making, **AT_ONCE)
         for trigger in triggers:
@@ -136,7 +129,7 @@ class AvatarTab:
             )
         return picker
 
-    def _wire_head(self, looks: set[Component]) -> None:
+    def _wire_head(self, looks: set[Any]) -> None:
         is_open = gr.Checkbox(visible=False)
         self.solid_view.select(None, None, is_open, js="() => true")
         self.flat_view.select(None, None, is_open, js="() => false")
@@ -145,8 +138,10 @@ class AvatarTab:
         edition = gr.Number(0, visible=False)
         changes = [control.change for control in (is_open, *shaping)]
         gr.on(changes, None, [is_open, edition], edition, js="(open, edition) => edition + open")
-        options = queue_for("export", self.host) | {"api_visibility": "private", "trigger_mode": "always_last"}
-        edition.change(self._export, looks, [self.head, self.ply], show_progress_on=self.head, **options)
+        options = queue_for("export", self.host) | LATEST
+        edition.change(
+            self._export, looks, [self.head, self.ply], show_progress_on=self.head, api_visibility="private", **options
+        )
         self.head.change(None, js=head_view.FACE_FORWARD)
 
     def gallery(self, chosen: str | None = None) -> gr.Radio:
@@ -170,7 +165,7 @@ class AvatarTab:
     def _still(self, given: Given, progress: Progress) -> screen.Message:
         look = self._look(given)
         scale = min(1, _PREVIEW_SIDE / max(look.dimensions))
-        width, height = (max(64, round(side * scale)) for side in look.dimensions)
+        width, height = (max(MIN_SIDE, round(side * scale)) for side in look.dimensions)
         staged = stage_look(replace(_opaque(look), size=(width, height)), 1, self.host.light_device, progress)
         notes = [
             f"Add your own picture for the {field.replace('_b', ' to blend with')}."
@@ -183,17 +178,21 @@ class AvatarTab:
     def _quick_preview(self, given: Given) -> screen.Message:
         try:
             with _drawing:
-                return self._still(given, _refuse_to_wait)
-        except _TakesLong:
+                return self._still(given, refuse_to_wait)
+        except TakesLong:
             return screen.preview() | {"queue": True}
         except TalkingError as error:
             return screen.preview(problem=error)
 
     @screen.showing_problems(screen.preview)
     def _slow_preview(self, given: Given) -> Iterator[screen.Message]:
-        for step in (run := Background(lambda progress: self._still(given, progress))):
-            yield screen.preview(step=step)
-        yield run.result
+        def work(progress: Progress) -> screen.Message:
+            fit_styles(self.host, self._look(given), progress)
+            return self._still(given, progress)
+
+        for step in (run := Background(work)):
+            yield screen.preview(step=step) | {"queued": True}
+        yield run.result | {"queued": True}
 
     @screen.showing_problems(screen.work)
     def _make(self, given: Given) -> Iterator[screen.Message]:
@@ -210,6 +209,7 @@ class AvatarTab:
     def _export(self, given: Given) -> tuple[str | None, gr.DownloadButton]:
         try:
             look, folder, device = self._look(given), new_folder(), self.host.light_device
+            fit_styles(self.host, look, silent)
             path, _ = export_ply(look, folder / "head.ply", device)
             viewed = head_view.write_viewed(look, folder / "viewed.ply", device)
         except TalkingError as error:
@@ -234,7 +234,7 @@ def _picker(field: str, label: str, names: list[str], first: str) -> gr.Radio:
 
 def _shown_for(picker: gr.Radio, value: str) -> gr.Column:
     box = gr.Column(visible=picker.value == value)
-    picker.change(lambda picked: gr.Column(visible=picked == value), picker, box, trigger_mode="always_last", **AT_ONCE)
+    picker.change(lambda picked: gr.Column(visible=picked == value), picker, box, **LATEST, **AT_ONCE)
     return box
 
 

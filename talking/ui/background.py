@@ -1,8 +1,9 @@
 """Work that reports to a callback, as an iterator that a Gradio handler can follow and drop."""
 
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Generic, NamedTuple, TypeVar
 
@@ -15,6 +16,26 @@ class Step(NamedTuple):
     task: str
     done: int = 0
     total: int = 0  # 0 where it is not known
+
+
+class TakesLong(Exception):
+    pass
+
+
+def refuse_to_wait(_task: str, _done: int, _total: int) -> None:
+    """The callback for work that is wanted only if it is so quick that it reports nothing."""
+    raise TakesLong
+
+
+@contextmanager
+def in_turn(lock: threading.Lock, task: str, progress: Progress) -> Iterator[None]:
+    """Hold `lock`. The wait for it is reported, and so can be cancelled."""
+    while not lock.acquire(timeout=0.5):
+        progress(task, 0, 0)
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 class Background(Generic[T]):

@@ -16,6 +16,7 @@ from talking.portrait.hallo2 import engine
 from talking.portrait.plan import PATIENCE, Plan, in_words
 from talking.progress import Progress
 from talking.result import Result
+from talking.ui.background import in_turn
 from talking.ui.host import JOB_HOURS, Host
 from talking.ui.workspace import contents, jobs_folder, new_folder
 
@@ -68,12 +69,8 @@ def carry_on(host: Host, token: str, output: Path, progress: Progress) -> Result
 
         notes = zerogpu.advance(job, host.runtime, progress)
     else:
-        while not _device.acquire(timeout=0.5):  # one job fills a card
-            progress("Waiting for another Hallo2 job", 0, 0)
-        try:
+        with in_turn(_device, "Waiting for another Hallo2 job", progress):  # one job fills a card
             engine.advance(job, host.runtime, None, progress)
-        finally:
-            _device.release()
     result = engine.export(job, output)
     return replace(result, notes=(*notes, *result.notes))
 

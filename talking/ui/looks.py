@@ -1,20 +1,26 @@
 """From a visitor's choices to a `Look`. Names are checked here, so that no string is ever taken for a path."""
 
+import threading
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from PIL import ImageColor
 
-from talking.avatar.look import DEFAULT_BACKGROUND, Look
+from talking.avatar.look import DEFAULT_BACKGROUND, MIN_SIDE, Look
+from talking.avatar.staging import stage_look
 from talking.avatar.storage import preset_subjects
 from talking.avatar.style.library import preset_styles
 from talking.errors import TalkingError
 from talking.face.expressions import EMOTIONS
+from talking.progress import Progress
 from talking.ui import uploads
+from talking.ui.background import TakesLong, in_turn, refuse_to_wait
 from talking.ui.host import Host
 
 SOURCES = ("emotion", "emotion_b", "style", "style_b")
+
+_fitting = threading.Lock()
 
 
 def subjects(host: Host) -> dict[str, Path]:
@@ -55,3 +61,13 @@ def choose_look(host: Host, subject: str, **choices: Any) -> Look:
     if max(look.dimensions) > host.limits.avatar_side:
         raise TalkingError(f"The size is over the limit of {host.limits.avatar_side} pixels a side.")
     return look
+
+
+def fit_styles(host: Host, look: Look, progress: Progress) -> None:
+    """New styles are fitted one at a time, so that a preview and a video of the same one share the work."""
+    styles = Look(look.subject, MIN_SIDE, style=look.style, style_b=look.style_b)
+    try:
+        stage_look(styles, 1, host.light_device, refuse_to_wait)
+    except TakesLong:
+        with in_turn(_fitting, "Waiting for a style to be painted", progress):
+            stage_look(styles, 1, host.light_device, progress)

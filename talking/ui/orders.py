@@ -14,6 +14,7 @@ from talking.progress import Progress
 from talking.result import Result
 from talking.ui import hallo2_jobs, uploads
 from talking.ui.host import Host
+from talking.ui.looks import fit_styles
 from talking.ui.workspace import new_folder
 
 planning = threading.Lock()  # the first prompt imports transformers, which fails on two threads at once
@@ -44,6 +45,7 @@ def order_avatar(
     live = output.with_name("live.mp4") if watched else None
 
     def work(progress: Progress) -> Result:
+        fit_styles(host, look, progress)
         device = host.light_device
         return render_avatar(
             heard, output, voice=spoken, seed=chosen_seed, device=device, progress=progress, live=live, **vars(look)

@@ -25,7 +25,7 @@ from talking.ui import hallo2_jobs, screen, uploads, widgets
 from talking.ui.background import Background, Step
 from talking.ui.host import JOB_HOURS, Host
 from talking.ui.orders import Order, order_portrait, order_resumption, plan_for, planning
-from talking.ui.widgets import AT_ONCE, EXAMPLES, QUIET, by_name, queue_for
+from talking.ui.widgets import AT_ONCE, EXAMPLES, LATEST, QUIET, by_name, queue_for
 from talking.ui.workspace import jobs_folder, new_folder
 
 _NAMES = {"auto": "Automatic", "instant": "Instant", "hallo2": "Hallo2"}
@@ -48,7 +48,7 @@ def _unfolded(token: str | None) -> tuple[Any, Any]:
 class PortraitTab:
     def __init__(self, host: Host, tab: gr.Tab) -> None:
         self.host = host
-        self.inputs: dict[str, Component] = {}
+        self.inputs: widgets.Controls = {}
         examples = gr.Row(elem_classes="examples")
         with gr.Row(elem_classes="workbench"):
             with gr.Column(elem_classes="result"):
@@ -66,7 +66,7 @@ class PortraitTab:
         self.inputs["image"].input(None, None, self.consent, js="() => false")  # consent is for one person
         prompt = self.inputs["prompt"]
         changes = [control.change for control in self.inputs.values() if control is not prompt]
-        options = QUIET | queue_for("plan", host) | {"trigger_mode": "always_last"}
+        options = QUIET | queue_for("plan", host) | LATEST
         widgets.on_any(
             [*changes, prompt.submit, prompt.blur],
             tried,

@@ -15,6 +15,7 @@ let still = "";
 let watching = false; // the video is in view, and not the still
 let stream = null; // the growing file that is playing
 let file = null; // the URL of the plain file
+let awaited = false; // the controls still ask for the preview that is in the queue
 let pace = null; // where the current task was first seen
 
 function timeLeft(step) {
@@ -136,7 +137,6 @@ function receiveWork(message) {
 }
 
 function receivePreview(message, changed) {
-  if (message.queue) return trigger("submit");
   latest.preview = message;
   if (!latest.work.step && (changed || message.step?.total || message.problem || !watching)) see(false);
 }
@@ -144,6 +144,9 @@ function receivePreview(message, changed) {
 function receive() {
   if (!props.value) return;
   const message = JSON.parse(JSON.stringify(props.value)); // Gradio edits a streamed value in place
+  if (message.about === "preview" && !message.queued) awaited = message.queue;
+  if (message.queue) return trigger("submit");
+  if (message.queued && !awaited) return;
   const changed = (message.still ?? still) !== still;
   still = message.still ?? still;
   if (changed && still) image.src = still;

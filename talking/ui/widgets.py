@@ -16,7 +16,10 @@ from talking.ui.host import Host
 
 EXAMPLES = PRESETS.parent / "examples"
 QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
-AT_ONCE = QUIET | {"queue": False}
+AT_ONCE: dict[str, Any] = QUIET | {"queue": False}
+LATEST: dict[str, Any] = {"trigger_mode": "always_last"}
+
+Controls = dict[str, Any]  # by name; Gradio's base class has no events
 
 
 def queue_for(kind: str, host: Host) -> dict[str, Any]:
@@ -39,9 +42,9 @@ def voice_and_seed() -> dict[str, Component]:
 
 
 def picture_input(label: str, **options: Any) -> gr.Image:
-    image = gr.Image(label=label, type="filepath", buttons=[], **options)
+    image: Any = gr.Image(label=label, type="filepath", buttons=[], **options)
     # Gradio would open it with any of Pillow's decoders, and answer a damaged file with a traceback.
-    image.preprocess = lambda payload: payload and payload.path  # type: ignore[method-assign]
+    image.preprocess = lambda payload: payload and payload.path
     return image
 
 
@@ -73,12 +76,12 @@ def on_any(triggers: list[Any], examples: list[Dependency], *event: Any, **optio
         example.success(*event, **options)
 
 
-def when_asked(triggers: Iterable[Callable[..., Any]], panel: gr.HTML, *event: Any, **options: Any) -> Dependency:
+def when_asked(triggers: Iterable[Any], panel: gr.HTML, *event: Any, **options: Any) -> Dependency:
     """Queue an event that makes a video. Asked again while it runs, it runs once more afterwards."""
     asked, waiting = gr.Number(0, visible=False), json.dumps(screen.work(Step("Waiting in the queue")))
     for trigger in triggers:
         trigger(None, asked, [asked, panel], js=f"count => [count + 1, {{...{waiting}, sent: count}}]")
-    making = asked.change(*event, trigger_mode="always_last", **QUIET, **options)
+    making = gr.on(asked.change, *event, **LATEST, **QUIET, **options)
     failed = "The video could not be made. The server may be too busy; please try again."
     making.failure(lambda: screen.work(problem=failed), None, panel, **AT_ONCE)
     return making

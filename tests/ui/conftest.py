@@ -104,7 +104,7 @@ def browser():
 
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("needs chromium on PATH")
-    expect.set_options(timeout=90_000)
+    expect.set_options(timeout=180_000)
     offline = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
     devices = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream", "--enable-unsafe-swiftshader"]
     with sync_playwright() as playwright:

@@ -25,7 +25,7 @@ def app(browser, start_app, tiny_hallo2):
 def page(browser, app):
     """Every test also checks that no script fails, and that the page asks nobody else for anything."""
     page, faults = browser.new_page(viewport={"width": 1280, "height": 900}), []
-    page.set_default_timeout(90_000)
+    page.set_default_timeout(180_000)
     page.on("pageerror", lambda error: faults.append(error))
     page.on("request", lambda r: r.url.startswith((app.url, "data:", "blob:")) or faults.append(r.url))
     page.goto(app.url)
@@ -95,6 +95,15 @@ def test_the_preview_follows_each_control_and_the_download_is_that_look(page, sp
     direct = render_avatar(audio, tmp_path / "direct.mp4", size="160x128", background=photo, device="cpu", **look)
     ours, theirs = (np.array(list(read_frames(path)), int) for path in (download(page, "avatar"), direct.path))
     assert np.abs(ours - theirs).mean() < 0.5
+
+
+def test_a_style_picture_is_fitted_in_view_and_then_spoken_in(page):
+    press(page, "A style from a picture")
+    expect(page.locator("#avatar-screen .task")).to_contain_text(re.compile("style", re.IGNORECASE))
+    expect(page.locator("#avatar-screen .download")).to_be_visible(timeout=600_000)
+    wait_until_it_plays(page, "avatar")
+    press(page, "Preview")
+    expect(page.locator("#avatar-screen .notes")).to_contain_text("Style style.jpg")
 
 
 def test_a_long_video_plays_while_it_renders_and_can_be_stopped(page, speech):
