@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import json
 import sys
+import tomllib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -52,10 +53,10 @@ def _avatar(**options: Any) -> None:
     _show(render_avatar(**options))
 
 
-def _portrait(**options: Any) -> None:
+def _portrait(changes: Sequence[dict[str, Any]] = (), **options: Any) -> None:
     from talking.portrait.render import render_portrait
 
-    _show(render_portrait(**options))
+    _show(render_portrait(hallo2={name: value for change in changes for name, value in change.items()}, **options))
 
 
 def _sweep(**options: Any) -> None:
@@ -123,6 +124,13 @@ def _seed(text: str) -> int:
     return int(text)
 
 
+def _setting(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise argparse.ArgumentTypeError("must be TOML, such as guidance=2.5, compile=true or 'a=\"text\"'") from error
+
+
 def _add_command(commands: Any, name: str, run: Any, about: str, output: str | None = None) -> Parser:
     # Options that are not given are left out, so that the Python function's defaults are the only ones.
     parser = commands.add_parser(name, help=about, description=about, argument_default=argparse.SUPPRESS)
@@ -188,6 +196,9 @@ def _parser() -> Parser:
     parser.add_argument("--steps", type=int, metavar="N", help="Hallo2's diffusion steps")
     parser.add_argument("--checkpoint", metavar="DIR", help="Hallo2's weights")
     parser.add_argument("--adapter", metavar="FILE", help="Hallo2's text adapter")
+    parser.add_argument(
+        "--set", dest="changes", type=_setting, action="append", metavar="NAME=VALUE", help="a finer Hallo2 setting"
+    )
     parser.add_argument("--job", metavar="DIR", help="where Hallo2 keeps work that can resume")
 
     trainers = commands.add_parser("train", help="train a model").add_subparsers(required=True, metavar="MODEL")

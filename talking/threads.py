@@ -6,7 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-T, R = TypeVar("T"), TypeVar("R")
+import numpy as np
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# After one large block is freed, glibc keeps blocks up to that size, instead of mapping fresh pages for every frame.
+np.empty(30 << 20, np.uint8)
 
 CORES = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 16)
 

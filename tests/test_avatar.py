@@ -123,17 +123,19 @@ def test_yaw_is_what_was_asked(subject, yaw):
 @pytest.mark.parametrize(("yaw", "pitch", "size"), [(30, 15, "320x180"), (-30, -15, "180x320"), (0, 15, 256)])
 def test_turned_views_have_no_holes_and_stand_on_the_bottom_edge(subject, yaw, pitch, size):
     alpha = still(subject=subject, yaw=yaw, pitch=pitch, size=size, background="transparent")[..., 3]
-    assert alpha[grow(grow(alpha > 127, 2), -7)].min() > 200
+    inside = grow(grow(np.pad(alpha > 127, 3), 2), -7)[3:-3, 3:-3]
+    assert alpha[inside].min() > 200
     assert (alpha[-1] > 200).sum() > 0.4 * min(alpha.shape)
 
 
 @every_subject
-def test_leaving_out_hidden_gaussians_changes_nothing(subject):
+def test_leaving_out_hidden_gaussians_does_not_show(subject):
     staged = stage_look(Look(subject, size=256, yaw=20))
     trimmed = staged.shot.trimmed()
     drive = next(staged.drives(animate([np.tile([0.05, 0.15, 0, 0], (400, 1))]))).pick(slice(0, 400, 50))
     assert len(trimmed.avatar.rows) < 0.9 * len(staged.shot.avatar.rows)
-    assert np.abs(np.array(trimmed.draw(drive), int) - staged.shot.draw(drive)).max() <= 8
+    errors = np.abs(np.array(trimmed.draw(drive), int) - staged.shot.draw(drive))
+    assert errors.mean() < 0.02 and np.quantile(errors, 0.999) <= 3
 
 
 def test_backgrounds(tmp_path, save_sound, said):

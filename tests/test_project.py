@@ -35,7 +35,9 @@ def test_imports_point_one_way():
     for path in (ROOT / "talking").rglob("*.py"):
         part = path.relative_to(ROOT / "talking").with_suffix("").parts[0]
         for names in imports(path):
-            assert names[0] != "talking" or depth.get(names[1], 0) >= depth[part], f"{path} imports {names}"
+            assert names[0] != "talking" or depth.get([*names, "__init__"][1], 0) >= depth[part], (
+                f"{path} imports {names}"
+            )
             assert names[0] not in ("gradio", "spaces") or part == "ui", f"{path} imports {names}"
 
 
@@ -76,7 +78,8 @@ def test_installed_elsewhere_it_renders_a_preset(tmp_path, spoken, source):
     subprocess.run(
         [sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path / "site", package], check=True
     )
-    code = "import sys, talking; talking.render_avatar(sys.argv[1], 'out.mp4', size=64, style='oil'); print(talking.files.PRESETS)"
+    code = "import sys, talking; talking.render_avatar(sys.argv[1], 'out.mp4', size=64, style='oil')"
+    code += "; print(talking.files.PRESETS)"
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     printed = subprocess.check_output([sys.executable, "-c", code, spoken], cwd=tmp_path, env=environment, text=True)
     assert (

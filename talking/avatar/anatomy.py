@@ -29,7 +29,7 @@ def _ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:
 
 class Anatomy:
     def __init__(self, picture: np.ndarray, face: np.ndarray, detail: float) -> None:
-        """`picture` is premultiplied uint8 [h, w, 4] with `face` [478, 3] in it; `detail` the finest spacing in pixels."""
+        """`picture` is premultiplied uint8 [h, w, 4] with `face` [478, 3] in it; `detail` the finest spacing."""
         self.face, self.detail, self.shape = face, detail, picture.shape[:2]
         self.unit = float(np.linalg.norm(face[marks.EYE_CORNERS[1]] - face[marks.EYE_CORNERS[0]]))
         self.y, self.x = np.indices(self.shape) + 0.5
@@ -86,7 +86,7 @@ class Anatomy:
         kept = steep[np.unique(np.floor(points[steep] / gap), axis=0, return_index=True)[1]]
         inwards = normals[kept] * (1 if layer.name == "back" else -1)
         patch = Patch(points[kept] + 0.06 * self.unit * inwards, normals[kept], 1.3 * np.maximum(spacing[kept], gap))
-        return Layer("lining", patch, *(part[kept] for part in layer[2:-1]), np.zeros(len(kept), bool))
+        return Layer._make(["lining", patch, *(part[kept] for part in layer[2:-1]), np.zeros(len(kept), bool)])
 
     @staticmethod
     def _first_of(wanted: np.ndarray, otherwise: np.ndarray) -> np.ndarray:

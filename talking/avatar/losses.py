@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from talking import models
+from talking.avatar.settings import AvatarSettings
+from talking.face import landmarks
 
 _WINDOW = 11
 
@@ -56,13 +59,39 @@ def perceptual(a: Tensor, b: Tensor) -> Tensor:
     return torch.stack([(p - q).abs().mean() for p, q in zip(_features(a), _features(b), strict=True)]).sum()
 
 
+def picture_losses(
+    image: Tensor, target: Tensor, face: np.ndarray, weights: AvatarSettings, step: int, random: np.random.Generator
+) -> dict[str, Tensor]:
+    """The costly ones see a small crop, most often of the mouth or an eye in `face` [478, 3]."""
+    size = len(image)
+
+    def square(centre: np.ndarray, side: int) -> tuple[slice, slice]:
+        left, top = np.clip(centre[:2] - side / 2, 0, size - side).astype(int)
+        return slice(top, top + side), slice(left, left + side)
+
+    mouth = face[landmarks.LIPS].mean(0)
+    places = [mouth, mouth, *face[[*landmarks.EYE_CORNERS, int(random.integers(468)), landmarks.FOREHEAD]]]
+    crop = square(places[random.integers(len(places))] + random.normal(0, size / 40, 3), size // 4)
+    drawn, real = (picture[crop][..., :3].permute(2, 0, 1).contiguous() for picture in (image, target))
+    error, lips = (image - target).flatten(), square(mouth, size // 5)
+    losses = {
+        "rgb": weights.rgb * error.dot(error.detach().sign()) / len(error),  # L1, in half the passes over memory
+        "lips": weights.lips * (image[lips] - target[lips]).abs().mean(),
+        "ssim": weights.ssim * (1 - ssim_map(drawn, real).mean()),
+    }
+    if weights.perceptual and step % 3 == 0:
+        losses["perceptual"] = 3 * weights.perceptual * perceptual(drawn, real)
+    return losses
+
+
 def style_statistics(picture: Tensor, mask: Tensor | None = None) -> Tensor:
     """The mean and deviation [256] of each of those features in `picture` [3, h, w], or in its `mask` [h, w]."""
     parts = []
     for feature in _features(picture):
-        inside = (
-            ... if mask is None else nn.functional.adaptive_avg_pool2d(mask[None].float(), feature.shape[1:])[0] > 0.99
-        )  # type: ignore[arg-type]
-        variance, mean = torch.var_mean(feature[:, inside].flatten(1), 1)
+        values = feature.flatten(1)
+        if mask is not None:
+            share = nn.functional.adaptive_avg_pool2d(mask[None].float(), (feature.shape[1], feature.shape[2]))
+            values = values[:, share.flatten() > 0.99]
+        variance, mean = torch.var_mean(values, 1)
         parts += [mean, (variance + 1e-6).sqrt()]
     return torch.cat(parts)

@@ -87,6 +87,7 @@ class Avatar(nn.Module):
         self.stylist = Stylist()
         for name in Avatar.__annotations__:
             self.register_buffer(name, tensors[name])
+        self.output_unit: Tensor
         self.register_buffer("output_unit", torch.tensor(OUTPUT_UNIT), persistent=False)
         self._skin: Skin | None = None
 
@@ -151,10 +152,10 @@ class Avatar(nn.Module):
         lids[:, 1, COLOUR] = ((blink - 0.6) / 0.3).clamp(0, 1) * -0.5
         table = torch.cat([pad(drive.moves, (0, COLUMNS - 3)), lids, deformation], 1)
         moved = self.skin(table.transpose(0, 1).flatten(1)).unflatten(1, (count, COLUMNS)).transpose(0, 1) + attributes
+        moved[..., -1] = 1  # the padding carries the shift, as in homogeneous coordinates
 
-        matrices, shifts = _transforms(drive.placements)
-        body, head = (torch.baddbmm(shifts[:, part], moved, matrices[:, part]) for part in range(2))
-        means, rotations, scales, look, _ = torch.lerp(body, head, self.on_head).split([3, 4, 3, 4, 2], -1)
+        body, head = (moved @ matrix for matrix in _transforms(drive.placements).unbind(1))
+        means, rotations, scales, look, _ = body.lerp_(head, self.on_head).split([3, 4, 3, 4, 2], -1)
         look = look + pad(look_changes, (0, 0, 0, look.shape[1] - look_changes.shape[1]))
         colours, opacities = look.split([3, 1], -1)
         harmonics = (colours.contiguous()[:, :, None] - 0.5) / SH_CONSTANT
@@ -169,13 +170,13 @@ class Avatar(nn.Module):
         return torch.tensordot(torch.cat([controls[:, : EYES.stop], *shapes, controls[:, EMOTION]], 1), details, 1)
 
 
-def _transforms(placements: Tensor) -> tuple[Tensor, Tensor]:
-    """Placements [n, 2, 8] as matrices [n, 2, 16, 16] and shifts [n, 2, 1, 16] that act on rows of attributes."""
+def _transforms(placements: Tensor) -> Tensor:
+    """Placements [n, 2, 8] as matrices [n, 2, 16, 16] that act on rows of attributes."""
     quaternion, log_scale, shift = placements.split([4, 1, 3], -1)
     entries = normalize(quaternion, dim=-1)[..., _PARTNER]
     left, right = entries * _LEFT_SIGNS.to(entries), entries * _RIGHT_SIGNS.to(entries)
     matrices = torch.eye(COLUMNS).to(entries).repeat(*placements.shape[:2], 1, 1)
     matrices[..., POSITION, POSITION] = (left @ right)[..., 1:, 1:].mT * log_scale.exp()[..., None]
     matrices[..., ROTATION, ROTATION] = left.mT
-    shifts = torch.cat([pad(shift, (0, 4)), pad(log_scale.expand(-1, -1, 3), (0, COLUMNS - SCALE.stop))], -1)
-    return matrices, shifts[:, :, None]
+    matrices[..., -1, POSITION], matrices[..., -1, SCALE] = shift, log_scale
+    return matrices

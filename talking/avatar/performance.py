@@ -47,7 +47,7 @@ class Performance:
 
 def trusted() -> np.ndarray:
     """How far the tracker's points show the face and not its own guesses, as at the outline and in depth: [478, 3]."""
-    shape, features = template().shape, landmarks.LIPS + [*np.ravel(landmarks.EYES), *np.ravel(landmarks.BROWS)]
+    shape, features = template().shape, [*landmarks.LIPS, *np.ravel(landmarks.EYES), *np.ravel(landmarks.BROWS)]
     known = shape[features + landmarks.OVAL, :2].astype(float)
     inside = spread_moves(known, (np.arange(len(known)) < len(features))[:, None] * 1.0, shape[:, :2], 0.2)
     return (inside.clip(0, 1) * [1, 1, 0]).astype(np.float32)
@@ -64,7 +64,7 @@ def perform(clip: Clip, size: int, shape: np.ndarray) -> Performance:
 
 
 def body_in(pictures: np.ndarray, reference: np.ndarray, chin: float, pose: Pose) -> Pose:
-    """The body's pose in each of a clip's `pictures`, given its `pose` in `reference`, where the chin is at y = `chin`."""
+    """The body's pose in each of `pictures`, given its `pose` in `reference`, where the chin is at y = `chin`."""
     shoulders = gaussian_filter1d(track_shoulders(reference, (chin + 1) / 2, pictures), 1, axis=0, mode="nearest")
     turns = np.array([rotation([0, 0, angle]) for angle in shoulders[:, 0]])
     shifts = turns @ pose.shift + np.c_[shoulders[:, 1:], np.zeros(len(turns))]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from talking.avatar.model import Avatar, Drive
-from talking.avatar.stage import rotation
+from talking.avatar.stage import DISTANCE, rotation
 from talking.face import landmarks
 from talking.face.expressions import ACTIONS, action_fields
 from talking.face.pose import Pose
@@ -39,8 +39,9 @@ class Shot:
         motion = at_rest(4)
         motion.turn[:, :2] = np.radians([[7, 9], [7, -9], [-7, 9], [-7, -9]])
         motion.shift[:, 1] = -0.04
-        seen = sum(coverage(gaussians, self.camera) for gaussians in self.avatar(act(self.avatar, motion, np.zeros(3))))
-        keep = seen > 0.02 * (self.camera.focal / 2048) ** 2
+        posed = self.avatar(act(self.avatar, motion, np.zeros(3)))
+        pixels = torch.stack([coverage(gaussians, self.camera) for gaussians in posed]).amax(0)
+        keep = pixels > 0.03 * (self.camera.focal / DISTANCE / 256) ** 2  # in the pixels of a 512 px picture
         keep[: self.avatar.details.shape[1]] = True  # speech and blinks uncover these
         return replace(self, avatar=self.avatar.only(keep))
 

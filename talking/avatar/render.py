@@ -33,9 +33,9 @@ def render_avatar(
 ) -> Result:
     """Write a video in which an avatar says `audio`.
 
-    `controls` are the fields of `Look`: subject, size, yaw, pitch, background, emotion, emotion_b, emotion_weight, style,
-    style_b, style_weight and keep_colour. `voice` drives the lips in place of `audio`; `seed` varies blinks and head
-    motion. `live` gets a copy that can be played while it grows.
+    `controls` are the fields of `Look`: subject, size, yaw, pitch, background, emotion, emotion_b, emotion_weight,
+    style, style_b, style_weight and keep_colour. `voice` drives the lips in place of `audio`; `seed` varies blinks and
+    head motion. `live` gets a copy that can be played while it grows.
     """
     look = Look(**controls)
     path = output_file(output, audio, voice, *look.files)

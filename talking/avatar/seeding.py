@@ -185,7 +185,7 @@ def plant(data: Dataset, about: About) -> Seed:
 
 @torch.no_grad()
 def _visibility(avatar: Avatar, data: Dataset) -> np.ndarray:
-    """[gaussians] from near 0 for those that other Gaussians hide or the crop cuts off, to 1 for those in plain view."""
+    """[gaussians] from near 0 for those that are hidden or outside the crop, to 1 for those in plain view."""
     frames = np.linspace(0, len(data.faces) - 1, 12).astype(int)
     drive = avatar.drive(
         data.faces[frames],
@@ -197,4 +197,4 @@ def _visibility(avatar: Avatar, data: Dataset) -> np.ndarray:
     size = avatar.about.size
     pixels = torch.stack([coverage(gaussians, camera(size, size)) for gaussians in avatar(drive)]).quantile(0.75, 0)
     spacing = avatar.attributes[:, SCALE.start].exp() / _OVERLAP * size / 2 * float(avatar.rest_poses()[1].scale)
-    return np.interp(pixels / spacing**2, [0.02, 0.4], [0.05, 1])
+    return np.interp(np.asarray(pixels / spacing**2), [0.02, 0.4], [0.05, 1])

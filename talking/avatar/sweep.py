@@ -33,9 +33,9 @@ COLUMNS, MAX_WIDTH = 5, 4096
 
 def labelled(picture: np.ndarray, text: str) -> np.ndarray:
     scale = picture.shape[0] / 700
-    for colour, thickness in ((255, 4), (30, 1)):
-        place = (round(14 * scale), round(34 * scale))
-        cv2.putText(picture, text, place, cv2.FONT_HERSHEY_SIMPLEX, scale, (colour,) * 3, thickness, cv2.LINE_AA)
+    (width, _), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, 1)
+    picture[: round(46 * scale), : width + round(24 * scale)] = 255
+    cv2.putText(picture, text, (round(12 * scale), round(33 * scale)), cv2.FONT_HERSHEY_SIMPLEX, scale, (30, 30, 30))
     return picture
 
 
@@ -50,7 +50,8 @@ def render_sweep(
     **controls: Any,
 ) -> Result:
     """A row of five for each of `across`; by default the emotion and the style where they are chosen, then yaw."""
-    look = Look(**{"size": 256} | controls)
+    controls.setdefault("size", 256)
+    look = Look(**controls)
     chosen = [kind for kind in ("emotion", "style") if getattr(look, kind) or getattr(look, f"{kind}_b")]
     rows = list(dict.fromkeys(across or [*chosen, "yaw"]))
     for kind in rows:

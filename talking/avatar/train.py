@@ -28,7 +28,7 @@ from talking.progress import Progress, reporting, silent
 from talking.training.loop import train
 from talking.training.settings import work_folder
 
-_SECONDS_A_STEP = {"cpu": 0.06, "cuda": 0.015}  # at 512 px, on two cores and on an H100
+_SECONDS_A_STEP = {"cpu": 0.06, "cuda": 0.028}  # at 512 px, on two cores and on an H100
 
 
 def train_avatar(
@@ -121,7 +121,7 @@ def _findings(
 ) -> list[str]:
     found, used = sum(int(clip.found.sum()) for clip in clips), sum(int(keep.sum()) for keep in wanted)
     labels = Counter(emotion_label(clip.path) or "unlabelled" for clip in clips)
-    seconds = 0.06 * used + (settings.steps + settings.style_steps) * _SECONDS_A_STEP.get(
+    seconds = 0.08 * used + (settings.steps + settings.style_steps) * _SECONDS_A_STEP.get(
         device.type, _SECONDS_A_STEP["cpu"]
     )
     return [

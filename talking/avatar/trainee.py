@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from talking.avatar import densify, stage
 from talking.avatar.dataset import Dataset, inner_face
-from talking.avatar.losses import perceptual, ssim_map
+from talking.avatar.losses import picture_losses
 from talking.avatar.model import COLOUR, DETAIL_CONTROLS, OPACITY, OUTPUT_UNIT, POSITION, Avatar, Drive
 from talking.avatar.networks import COLUMNS, EMOTION, TriplaneGenerator, reach
 from talking.avatar.seeding import Seed
@@ -167,40 +167,15 @@ class AvatarTrainee(Trainee):
                 torch.tensor(inner_face(points, size)[..., None]).to(image.device), target, image.detach()
             )
 
-        def square(centre: np.ndarray, side: int) -> tuple[slice, slice]:
-            left, top = np.clip(centre[:2] - side / 2, 0, size - side).astype(int)
-            return slice(top, top + side), slice(left, left + side)
-
-        # The costly losses see a small crop, most often of the mouth or an eye.
-        mouth = points[landmarks.LIPS].mean(0)
-        places = [
-            mouth,
-            mouth,
-            *points[landmarks.EYE_CORNERS],
-            points[random.integers(468)],
-            points[landmarks.FOREHEAD],
-        ]
-        crop, lips = (
-            square(places[random.integers(len(places))] + random.normal(0, size / 40, 3), size // 4),
-            square(mouth, size // 5),
-        )
-        drawn, real = (picture[crop][..., :3].permute(2, 0, 1).contiguous() for picture in (image, target))
-        error = (image - target).flatten()
-        losses = {
-            "rgb": settings.rgb * error.dot(error.detach().sign()) / len(error),  # L1, in half the passes over memory
-            "lips": settings.lips * (image[lips] - target[lips]).abs().mean(),
-            "ssim": settings.ssim * (1 - ssim_map(drawn, real).mean()),
-            "landmarks": settings.landmarks * self._landmark_distance(gaussians, frame),
-            "restraint": 2e-4 * (deformation / self.avatar.output_unit.clamp_min(1e-3)).square().mean(),
-        }
-        if settings.perceptual and step % 3 == 0:
-            losses["perceptual"] = 3 * settings.perceptual * perceptual(drawn, real)
-        if settings.smoothness and step % 6 == 1 and 0 < frame < len(data.sources) - 1:
-            if (np.diff(data.sources[frame - 1 : frame + 2], axis=0) == [0, 1]).all():
-                some = slice(step // 6 % 4, None, 4)
-                controls = self.drives.controls[frame - 1 : frame + 2].clamp(*self.avatar.control_range)
-                before, now, after = self.avatar.deformer(features[some], self.avatar.control_points[some], controls)
-                losses["smoothness"] = 6 * settings.smoothness * (now - (before + after) / 2).square().mean()
+        losses = picture_losses(image, target, points, settings, step, random)
+        losses["landmarks"] = settings.landmarks * self._landmark_distance(gaussians, frame)
+        losses["restraint"] = 2e-4 * (deformation / self.avatar.output_unit.clamp_min(1e-3)).square().mean()
+        around = data.sources[max(0, frame - 1) : frame + 2]
+        if settings.smoothness and step % 6 == 1 and np.array_equal(np.diff(around, axis=0), [[0, 1]] * 2):
+            some = slice(step // 6 % 4, None, 4)
+            controls = self.drives.controls[frame - 1 : frame + 2].clamp(*self.avatar.control_range)
+            before, now, after = self.avatar.deformer(features[some], self.avatar.control_points[some], controls)
+            losses["smoothness"] = 6 * settings.smoothness * (now - (before + after) / 2).square().mean()
         return losses
 
     def _landmark_distance(self, gaussians: Gaussians, frame: int) -> Tensor:

@@ -16,6 +16,7 @@ from talking.avatar.performance import cut_outs, perform
 from talking.avatar.playback import Shot
 from talking.avatar.storage import load_avatar
 from talking.avatar.sweep import labelled
+from talking.errors import TalkingError
 from talking.evaluation.lips import LipScores, lip_scores
 from talking.face import landmarks
 from talking.face.matte import grow, polygon
@@ -23,10 +24,13 @@ from talking.face.tracker import Follower
 from talking.files import PathLike, output_file
 from talking.footage.clips import Clip, find_videos, track_clip
 from talking.footage.sync import lip_opening
+from talking.media.audio import Sound
 from talking.media.images import warp
 from talking.media.writer import check_video_name, write_video
 from talking.models import choose_device
 from talking.progress import Progress, reporting, silent
+
+MAX_SECONDS = 120  # of each clip, whose frames are held in memory
 
 
 def evaluate(
@@ -39,6 +43,8 @@ def evaluate(
 ) -> dict[str, float | str]:
     """Means over all frames. `video` gets the real frame, the render and the still side by side."""
     paths = find_videos(clips)
+    for path in paths:
+        Sound(path, MAX_SECONDS)
     if video:
         check_video_name(video := output_file(video, *paths, still))
     avatar = load_avatar(subject, choose_device(device))
@@ -47,19 +53,21 @@ def evaluate(
     scores: dict[str, list[float]] = defaultdict(list)
     lips: list[LipScores] = []
     tracked = list(map(track_clip, paths))
-    frames = (frame for clip in tracked for frame in _compare(shot, clip, baseline, scores, lips))
-    frames = reporting(frames, "Comparing", sum(int(clip.found.sum()) for clip in tracked), progress)
+    compared = (frame for clip in tracked for frame in _compare(shot, clip, baseline, scores, lips))
+    frames = reporting(compared, "Comparing", sum(int(clip.found.sum()) for clip in tracked), progress)
     if video:
         write_video(Path(video), frames, None)
     for _ in frames:
         pass
     means = {name: float(np.mean(values)) for name, values in scores.items()}
+    if not lips:
+        raise TalkingError(f"{subject}: no face is found in its renders, so it cannot be compared.")
     together = LipScores(
         np.mean([score.by_offset for score in lips], 0), float(np.mean([score.size for score in lips]))
     )
     means["sharpness"] = means.pop("gradient") / means.pop("real_gradient")
     means |= {"lip_correlation": together.correlation, "lip_offset": together.offset, "lip_size": together.size}
-    return {name: round(value, 3) for name, value in means.items()} | {"frames": len(scores["psnr"]), "still": source}
+    return {**{name: round(value, 3) for name, value in means.items()}, "frames": len(scores["psnr"]), "still": source}
 
 
 def _over_white(premultiplied: np.ndarray) -> np.ndarray:
@@ -96,9 +104,8 @@ def _compare(
     for at, picture, points, straight in zip(
         np.flatnonzero(clip.found), pictures, seen.pixels[clip.found], shot.play([drive]), strict=True
     ):
-        to_still = cv2.estimateAffinePartial2D(
-            *(p[landmarks.RIGID, :2].copy() for p in (points, baseline[1])), method=cv2.LMEDS
-        )[0]
+        here, there = (face[landmarks.RIGID, :2].copy() for face in (points, baseline[1]))
+        to_still = cv2.estimateAffinePartial2D(here, there, method=cv2.LMEDS)[0]
         real, drawn, still = map(
             _over_white, (picture, premultiplied(straight), warp(baseline[0], to_still, (size, size)))
         )

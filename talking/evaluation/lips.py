@@ -38,6 +38,6 @@ def spoken_part(clip: Clip) -> slice:
 def lip_scores(rendered: np.ndarray, clip: Clip) -> LipScores:
     """Compare a `rendered` lip opening [frames] with the clip's, from its first spoken frame to its last."""
     real, part = lip_opening(clip.points), spoken_part(clip)
-    shifted = [advanced(rendered, offset, len(real))[part] for offset in OFFSETS]
+    shifted = [advanced(rendered, offset, len(real))[part] for offset in OFFSETS.tolist()]
     size = shifted[len(OFFSETS) // 2].mean() / real[part].mean()
     return LipScores(np.array([correlation(opening, real[part]) for opening in shifted]), float(size))

@@ -16,7 +16,7 @@ _STRONGEST = 1.3
 
 
 def _cues(faces: np.ndarray) -> dict[str, tuple[np.ndarray, float, float]]:
-    """For each action that can be read: a length in face space, where neutral faces end, and its value at strength 1."""
+    """For each readable action: a length in face space, where neutral faces end, and its value at strength 1."""
     faces = Rig(template().shape).shut(faces)
 
     def height(points: list[int]) -> np.ndarray:
@@ -30,7 +30,7 @@ def _cues(faces: np.ndarray) -> dict[str, tuple[np.ndarray, float, float]]:
         "frown": (curve, -0.015, -0.045),
         "worry": (height(inner) - height(outer), 0.026, 0.045),
         "lift": (brows, 0.184, 0.22),
-        "knit": (brows + between, 0.418, 0.385),
+        "knit": (brows + between, 0.411, 0.38),
         "stare": (eye_opening(faces), 0.113, 0.135),
     }
 

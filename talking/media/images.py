@@ -56,9 +56,8 @@ def _as_seen(image: Image.Image) -> Image.Image:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
     if profile and image.mode in ("RGB", "CMYK"):
         try:
-            return (
-                ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), 0, "RGB") or image
-            )  # type: ignore[arg-type]
+            srgb = ImageCms.createProfile("sRGB")
+            return ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
         except ImageCms.PyCMSError:
             pass  # viewers ignore a broken profile too
     return image.convert("RGB")

@@ -107,7 +107,9 @@ def _picture(pixels: np.ndarray) -> av.VideoFrame:
         return av.VideoFrame.from_ndarray(pixels, "rgba")
     if pixels.shape[0] % 2 or pixels.shape[1] % 2:
         pixels = cv2.copyMakeBorder(pixels, 0, pixels.shape[0] % 2, 0, pixels.shape[1] % 2, cv2.BORDER_REPLICATE)
-    return av.VideoFrame.from_numpy_buffer(cv2.cvtColor(pixels, cv2.COLOR_RGB2YUV_I420), "yuv420p")
+    return av.VideoFrame.from_numpy_buffer(
+        np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2YUV_I420), np.uint8), "yuv420p"
+    )
 
 
 def _video_stream(container: OutputContainer, first: av.VideoFrame, transparent: bool) -> av.VideoStream:

@@ -70,7 +70,7 @@ def arrange(splats: np.ndarray, width: int, height: int) -> tuple[np.ndarray, np
     starts = np.cumsum(starts)
     entries, ends = np.empty(starts[-1], np.int32), starts.copy()
     for key in keys:
-        i = key & 0xFFFFFFFF
+        i = int(key & 0xFFFFFFFF)
         for band in range(bands[i, 0], bands[i, 1]):
             entries[ends[band]] = i
             ends[band] += 1

@@ -10,7 +10,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic as _intrinsic
+from numba.extending import models, overload, register_model
+
+intrinsic: Any = _intrinsic  # callers leave out the typing context, which its annotations do not know
 
 WIDTH = 16
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
@@ -64,12 +67,13 @@ _define((operator.truediv,), "fdiv")
 
 
 @intrinsic
-def _full(_typing: Any, number: Any) -> Any:
+def full(_typing: Any, number: Any) -> Any:
+    """One number in every lane."""
     return _lanes(number), _emit(lambda _builder, value: value)
 
 
 @intrinsic
-def _where_less(_typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+def where_less(_typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     def build(builder: Any, p: Any, q: Any, yes: Any, no: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", p, q), yes, no)
 
@@ -77,7 +81,9 @@ def _where_less(_typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
-def _total(_typing: Any, lanes: Any) -> Any:
+def total(_typing: Any, lanes: Any) -> Any:
+    """The sum of the lanes."""
+
     def build(builder: Any, vector: Any) -> Any:
         for half in (8, 4, 2, 1):
             vector = builder.fadd(vector, _shuffle(builder, vector, [lane ^ half for lane in range(WIDTH)]))
@@ -87,7 +93,9 @@ def _total(_typing: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def _times_two_to(_typing: Any, lanes: Any, shifted: Any) -> Any:
+def times_two_to(_typing: Any, lanes: Any, shifted: Any) -> Any:
+    """`lanes` * 2**n for whole n, given as `shifted` = n + ROUNDER."""
+
     def build(builder: Any, value: Any, whole: Any) -> Any:
         exponent = builder.shl(builder.bitcast(whole, _INTEGERS), ir.Constant(_INTEGERS, [23] * WIDTH))
         return builder.bitcast(builder.add(builder.bitcast(value, _INTEGERS), exponent), _FLOATS)
@@ -101,12 +109,13 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 
 @intrinsic
-def _load(_typing: Any, array: Any, _index: Any) -> Any:
+def load(_typing: Any, array: Any, _index: Any) -> Any:
+    """The sixteen floats from 16 * index on."""
     return _lanes(array, types.intp), lambda *given: given[1].load(_address(*given), align=4)
 
 
 @intrinsic
-def _store(_typing: Any, array: Any, _index: Any, lanes: Any) -> Any:
+def store(_typing: Any, array: Any, _index: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
         return cgutils.get_null_value(context.get_value_type(types.none))
@@ -114,10 +123,4 @@ def _store(_typing: Any, array: Any, _index: Any, lanes: Any) -> Any:
     return types.none(array, types.intp, lanes), build
 
 
-full: Callable[[Any], Any] = _full  # one number in every lane
-where_less: Callable[[Any, Any, Any, Any], Any] = _where_less  # (a, b, then, otherwise)
-total: Callable[[Any], Any] = _total  # the sum of the lanes
-times_two_to: Callable[[Any, Any], Any] = _times_two_to  # (x, n + ROUNDER) gives x * 2**n for whole n
-load: Callable[[Any, int], Any] = _load  # (array, i) reads the floats from 16 i on
-store: Callable[[Any, int, Any], None] = _store
 ROUNDER = 1.5 * 2**23  # adding it rounds a float32 to a whole number, which is left in the low bits

@@ -143,7 +143,7 @@ def project_backward(
     for i in range(len(means)):
         if splats[i, OPACITY] == 0:
             continue
-        u, v, depth, across, down = _perspective(view, lens[0], _row(means, i))
+        _, _, depth, across, down = _perspective(view, lens[0], _row(means, i))
         w, x, y, z = rotations[i, 0], rotations[i, 1], rotations[i, 2], rotations[i, 3]
         axes, scale = _axes(w, x, y, z), _row(scales, i)
         p0, q0 = _along(axes, across), _along(axes, down)

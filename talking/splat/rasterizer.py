@@ -52,7 +52,7 @@ def has_gsplat() -> bool:
 
 
 def to_pixels(image: Tensor, background: Tensor | None) -> np.ndarray:
-    """A rasterized `image` [..., h, w, 4] over uint8 `background` [h, w, 3] as uint8 RGB, or over nothing as straight RGBA."""
+    """`image` [..., h, w, 4] over uint8 `background` [h, w, 3] as uint8 RGB, or over nothing as straight RGBA."""
     if background is None:
         straight = torch.cat([image[..., :3] / image[..., 3:].clamp_min(1e-4), image[..., 3:]], -1)
     elif image.is_cpu:

@@ -25,7 +25,7 @@ def read_settings(kind: type[S], file: PathLike | None = None, changes: Sequence
         if text is None:
             raise TalkingError(f"{file}: this is not a text file.")
         sources.insert(0, (str(file), io.StringIO(str(text).lstrip("\ufeff"), newline=None).read()))
-    defaults = {field.name: field.default for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    defaults: dict[str, Any] = {field.name: field.default for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
     values: dict[str, Any] = {}
     for origin, source in sources:
         try:

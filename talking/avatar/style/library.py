@@ -101,7 +101,8 @@ def _in_own_colours(styled: Tensor, plain: Tensor) -> Tensor:
     usual = (
         powers @ torch.linalg.solve(powers.T @ powers + 1e-3 * torch.eye(5).to(powers), powers.T @ painted.double())
     ).float()
-    return (plain + 0.05) * ((painted + 0.1) / (usual.clamp_min(0) + 0.1))[:, None] - 0.05
+    strokes = ((painted + 0.1) / (usual.clamp_min(0) + 0.1)).clamp_max(1.4) ** 2  # stronger, as no hue helps them show
+    return (plain + 0.05) * strokes[:, None] - 0.05
 
 
 def _reshaping(avatar: Avatar, proportions: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ _CHANNELS = 7  # colour, then four guides
 
 
 @inline
-def _distance(target: np.ndarray, y: int, x: int, source: np.ndarray, v: int, u: int, limit: float) -> float:
+def _distance(target: np.ndarray, y: int, x: int, source: np.ndarray, v: int, u: int, limit: float) -> np.float32:
     total = f32(0)
     for row in range(-_RADIUS, _RADIUS + 1):
         a, b = target[y + row, (x - _RADIUS) * _CHANNELS :], source[v + row, (u - _RADIUS) * _CHANNELS :]
@@ -67,7 +67,7 @@ def _vote(colours: np.ndarray, matches: np.ndarray, radius: int) -> np.ndarray:
     for dy, dx in np.ndindex(2 * radius + 1, 2 * radius + 1):
         shift = (dy - radius, dx - radius)
         shifted = np.roll(places, shift, (0, 1)) + np.array(shift[::-1], np.float32)
-        total += cv2.remap(colours, shifted, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        total += cv2.remap(colours, shifted, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
     return total / (2 * radius + 1) ** 2
 
 
@@ -80,11 +80,11 @@ def synthesise(
     """
     random, matches = np.random.default_rng(0), None
     for level in reversed(range(levels)):
-        source, source_guides, goal, mask = (
+        source, source_guides, goal, share = (
             cv2.resize(image, (image.shape[1] >> level, image.shape[0] >> level), interpolation=cv2.INTER_AREA)
             for image in (colours, guides, target_guides, wanted.astype(np.float32))
         )
-        mask, size = cv2.dilate(mask, np.ones((5, 5))) > 0, np.array(source.shape[:2])
+        mask, size = cv2.dilate(share, np.ones((5, 5))) > 0, np.array(source.shape[:2])
         if matches is None:
             matches = random.integers(size, size=(*mask.shape, 2)).astype(np.int32)
         else:

@@ -59,7 +59,7 @@ def _matched(values: np.ndarray, inside: np.ndarray, like: np.ndarray) -> np.nda
 
 
 def repaint(picture: np.ndarray, alpha: np.ndarray, face: np.ndarray, style: Exemplar) -> np.ndarray:
-    """`picture` [h, w, 3], where `alpha` [h, w] shows a person with `face` [478, 3], in the style's strokes and colours."""
+    """`picture` [h, w, 3], where `alpha` [h, w] shows a person with `face` [478, 3], painted in the style."""
     person = alpha > 0.5
     picture = extend(picture, person)
     grey, source_grey = picture @ _GREY, style.colours @ _GREY

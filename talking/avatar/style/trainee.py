@@ -20,7 +20,7 @@ _FIT_STEPS, _CROP = 120, 160
 
 
 class StyleTrainee(Trainee):
-    """Strokes are a colour for each Gaussian that a view shows. The predictor learns them, and paints the hidden rest."""
+    """Strokes are a colour for each Gaussian that a view shows. The predictor learns them, and paints the rest."""
 
     def __init__(
         self, avatar: Avatar, lessons: list[Lesson], steps: int, extrinsic: float = AvatarSettings.extrinsic_style
@@ -89,7 +89,7 @@ class StyleTrainee(Trainee):
 
 
 def fit_style(avatar: Avatar, lesson: Lesson, progress: Progress) -> Tensor:
-    """Colours [gaussians, 3]. It takes seconds and stays on the avatar's device, so it needs none of the training loop."""
+    """Colours [gaussians, 3]. It takes seconds and stays on the avatar's device, so it skips the training loop."""
     trainee, random = StyleTrainee(avatar, [lesson], _FIT_STEPS), np.random.default_rng(0)
     optimizer = trainee.make_optimizer()
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: trainee.rate(step, {}))

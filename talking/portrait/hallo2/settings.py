@@ -1,6 +1,7 @@
 """What a caller chooses: `Settings` decide the frames, and `Runtime` which weights make them, and where."""
 
 from dataclasses import dataclass
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -41,8 +42,9 @@ class Settings:
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
             value = getattr(self, name)
-            if not low <= value <= high:
-                raise TalkingError(f"{name} must be from {low} to {high}, not {value}.")
+            whole = isinstance(getattr(Settings, name), int)
+            if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):
+                raise TalkingError(f"{name} must be a {'whole ' * whole}number from {low} to {high}, not {value!r}.")
 
 
 @dataclass(frozen=True)
