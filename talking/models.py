@@ -5,10 +5,11 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
@@ -79,6 +80,7 @@ MODELS = {
     "restorer": Model("Hallo2's 4K faces", _HALLO2, ("hallo2/net_g.pth",), 905, "S-Lab 1.0", commercial=False),
     "upsampler": Model("Hallo2's 4K frames", _HALLO2, ("realesrgan/RealESRGAN_x2plus.pth",), 67, "BSD-3-Clause"),
 }
+_importing = threading.Lock()  # transformers' first import fails on two threads at once
 
 
 def cached(name: str, named: PathLike | None = None) -> Path | None:
@@ -138,6 +140,15 @@ def _from_wheel(name: str) -> Path:
                 with replacing(folder / file) as draft:
                     draft.write_bytes(content)
     return folder
+
+
+def from_transformers(kind: str, name: str) -> Any:
+    """The model `name` as the transformers class `kind`, frozen. Importing transformers takes seconds, so it waits."""
+    with _importing:
+        import transformers
+
+        transformers.utils.logging.disable_progress_bar()
+        return getattr(transformers, kind).from_pretrained(locate(name)).eval().requires_grad_(False)
 
 
 def processes() -> "PartialState":

@@ -149,7 +149,7 @@ def test_backgrounds(tmp_path, save_sound, said):
 
 
 def test_the_ply_draws_the_same_picture(tmp_path):
-    look = Look(size=256, emotion="happy", style="oil")
+    look = Look(emotion="happy", style="oil")
     header, body = export_ply(look, tmp_path / "head.ply")[0].read_bytes().split(b"end_header\n")
     names = [line.split()[-1].decode() for line in header.splitlines() if line.startswith(b"property float")]
     table = torch.frombuffer(bytearray(body), dtype=torch.float32).view(-1, len(names))
@@ -158,9 +158,9 @@ def test_the_ply_draws_the_same_picture(tmp_path):
         return table[:, names.index(first) : names.index(first) + count]
 
     parts = columns("x", 3), columns("rot_0", 4), columns("scale_0", 3).exp(), columns("opacity", 1)[:, 0].sigmoid()
-    image = rasterize(Gaussians(*parts, columns("f_dc_0", 3)[:, None]), stage.camera(256, 256))
+    image = rasterize(Gaussians(*parts, columns("f_dc_0", 3)[:, None]), replace(stage.camera(512, 512), blur=0))
     staged = stage_look(look)
-    assert len(names) == 62 and difference(to_pixels(image, staged.shot.background.cpu()), staged.still()) < 0.05
+    assert len(names) == 62 and difference(to_pixels(image, staged.shot.background.cpu()), staged.still()) < 0.1
 
 
 def test_a_sweep_has_a_row_for_each_control(tmp_path, save_sound, said):

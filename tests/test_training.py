@@ -131,9 +131,11 @@ def ablated(tmp_path_factory, footage):
 
     def picture(**changes):
         if str(changes) not in done:
-            settings = AvatarSettings(steps=12, **TINY | {"most_frames": 75}, **changes)
+            settings = AvatarSettings(steps=24, **TINY | {"most_frames": 75}, **changes)
             folder = train_avatar([footage / "happy"], tmp_path_factory.mktemp("ablated") / "me", settings)
-            done[str(changes)] = load_file(folder / "avatar.safetensors")["positions"].clone()
+            done[str(changes)] = torch.cat(
+                [t.flatten().float() for t in load_file(folder / "avatar.safetensors").values()]
+            )
         return done[str(changes)]
 
     return picture

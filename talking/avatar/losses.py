@@ -33,18 +33,8 @@ def ssim_map(a: Tensor, b: Tensor) -> Tensor:
 
 @cache
 def _resnet(device: torch.device) -> nn.ModuleList:
-    from transformers import ResNetForImageClassification
-    from transformers.utils.logging import disable_progress_bar
-
-    disable_progress_bar()
-    net = ResNetForImageClassification.from_pretrained(models.locate("resnet")).resnet
-    stem = net.embedder
-    return (
-        nn.ModuleList([stem.embedder, nn.Sequential(stem.pooler, net.encoder.stages[0])])
-        .to(device)
-        .eval()
-        .requires_grad_(False)
-    )
+    net = models.from_transformers("ResNetForImageClassification", "resnet").resnet
+    return nn.ModuleList([net.embedder.embedder, nn.Sequential(net.embedder.pooler, net.encoder.stages[0])]).to(device)
 
 
 def _features(picture: Tensor) -> Iterator[Tensor]:
@@ -87,6 +77,9 @@ def picture_losses(
 def style_statistics(picture: Tensor, mask: Tensor | None = None) -> Tensor:
     """The mean and deviation [256] of each of those features in `picture` [3, h, w], or in its `mask` [h, w]."""
     parts = []
+    if mask is not None:
+        (top, left), (bottom, right) = (corner.tolist() for corner in mask.nonzero().aminmax(dim=0))
+        picture, mask = picture[:, top : bottom + 1, left : right + 1], mask[top : bottom + 1, left : right + 1]
     for feature in _features(picture):
         values = feature.flatten(1)
         if mask is not None:

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from talking.avatar.look import Look
 from talking.avatar.staging import Staged, stage_look
 from talking.files import PathLike, output_file
@@ -14,7 +12,7 @@ from talking.media.writer import check_video_name, write_video
 from talking.progress import Progress, reporting, silent
 from talking.result import Result
 from talking.speech.model import articulate
-from talking.speech.motion import Motion, animate, at_rest
+from talking.speech.motion import Motion, animate
 from talking.splat.ply import write_ply
 
 ENGINE = "esgaussianface"
@@ -63,6 +61,5 @@ def export_ply(
     """Write the avatar at rest, in the look's emotion and style, as a 3DGS PLY. Returns its path and notes."""
     path = output_file(output, *look.files)
     staged = stage_look(look, 1, device, progress)
-    with torch.inference_mode():
-        write_ply(path, staged.shot.avatar(next(staged.drives([at_rest()])))[0], credit(staged))
+    write_ply(path, staged.for_viewers(), credit(staged))
     return path, staged.notes

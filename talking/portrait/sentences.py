@@ -11,16 +11,11 @@ from talking import models
 
 @cache
 def _model() -> tuple[Any, Any]:
-    # Importing transformers takes seconds, which only a prompt should pay.
     from tokenizers import Tokenizer
-    from transformers import BertModel
-    from transformers.utils.logging import disable_progress_bar
 
-    disable_progress_bar()
-    folder = models.locate("sentences")
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer = Tokenizer.from_file(str(models.locate("sentences") / "tokenizer.json"))
     tokenizer.no_padding()
-    return tokenizer, BertModel.from_pretrained(folder).eval()
+    return tokenizer, models.from_transformers("BertModel", "sentences")
 
 
 def embed(texts: Sequence[str]) -> np.ndarray:

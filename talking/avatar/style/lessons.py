@@ -114,5 +114,5 @@ def lesson_from_clips(avatar: Avatar, clips: list[Clip]) -> Lesson:
                     torch.ones_like(gaussians.opacities),
                 )
             )
-    statistics = style_statistics(views[0].target.permute(2, 0, 1))
+    statistics = style_statistics(views[-1].target.permute(2, 0, 1), avatar.neutral.new_tensor(picture[..., 3]) > 250)
     return Lesson(views, statistics, _proportions(avatar, np.concatenate(faces).mean(0), 1.0), True)

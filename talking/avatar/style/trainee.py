@@ -16,7 +16,7 @@ from talking.splat.rasterizer import coverage, rasterize, spread_back, to_pixels
 from talking.splat.scene import SH_CONSTANT
 from talking.training.loop import Trainee
 
-_FIT_STEPS, _CROP = 120, 160
+_FIT_STEPS = 120
 
 
 class StyleTrainee(Trainee):
@@ -67,11 +67,10 @@ class StyleTrainee(Trainee):
             + 3 * change.var(1).mean(),  # sharpening one view speckles the others, in hue most
             "predictor": ((predicted - strokes[some].detach()).abs() * self.trust[index, some, None] ** 4).mean(),
         }
-        if self.extrinsic and turn % 2:
-            top, left = ((side - _CROP) * random.uniform(0.25, 0.7) for side in image.shape[:2])
-            crop = slice(max(0, int(top)), int(top) + _CROP), slice(max(0, int(left)), int(left) + _CROP)
-            ours, theirs = (style_statistics(picture[crop].permute(2, 0, 1)) for picture in (drawn, target))
-            losses["extrinsic_style"] = self.extrinsic * (ours - theirs).abs().mean()
+        if self.extrinsic and turn % len(lesson.views) == 0:
+            # Gaussians blur the teacher's strokes; this restores the contrast that they have in the style itself.
+            found = style_statistics(drawn.permute(2, 0, 1), image[..., 3] > 0.99)
+            losses["extrinsic_style"] = self.extrinsic * (found - lesson.statistics).norm()
         return losses
 
     @torch.no_grad()
