@@ -9,8 +9,10 @@ from typing import Any
 import gradio as gr
 from PIL import Image
 
+from talking.avatar.look import DEFAULT_SUBJECT
 from talking.avatar.render import render_avatar
 from talking.avatar.settings import AvatarSettings
+from talking.avatar.storage import read_about
 from talking.errors import TalkingError
 from talking.ui import screen, uploads
 from talking.ui.avatar_tab import NONE, OWN, AvatarTab
@@ -48,30 +50,37 @@ class TrainingTab:
                 with gr.Accordion("Length, size and credit", open=False):
                     steps = gr.Number(AvatarSettings.steps, label="Training steps", precision=0)
                     size = gr.Radio([128, 256, 512], value=AvatarSettings.size, label="Size in pixels")
+                    styles = gr.Checkbox(True, label="Learn the named styles now", info="Or each at its first use")
                     credit = gr.Textbox(label="Credit", info="Written into every video of this avatar", max_length=200)
 
-        clock, inputs = gr.Timer(1, active=False), [footage, consent, name, steps, size, credit]
+        clock, inputs = gr.Timer(1, active=False), [footage, consent, name, steps, size, styles, credit]
         outputs = [panel, clock, avatars.subject]
         train.click(self._start, inputs, outputs, **QUIET)
-        example.click(self._example, None, [panel, *inputs[:-1]], **QUIET).success(
-            self._start, inputs, outputs, **QUIET
-        )
+        practice = example.click(self._example, None, outputs, **QUIET)
         footage.upload(None, None, consent, js="() => false")  # consent is for one person
         gr.on([page.load, clock.tick], self._look_in, None, outputs, **AT_ONCE)
-        panel.stop(self._stop, **AT_ONCE)
+        panel.stop(self._stop, None, panel, cancels=practice, **AT_ONCE)
 
     def _example(self) -> Iterator[tuple[Any, ...]]:
         clip, device = new_folder() / "practice.mp4", self.host.device
         for step in Background(
             lambda report: render_avatar(EXAMPLES / "speech.mp3", clip, device=device, progress=report)
         ):
-            yield screen.preview(step=step._replace(task="Filming the clip")), *[gr.skip()] * 5
+            yield screen.work(step._replace(task="Filming the clip")), gr.skip(), gr.skip()
         taken = subjects(self.host)
         name = next(name for count in range(1, len(taken) + 2) if (name := f"practice-{count}") not in taken)
-        yield screen.preview(), [str(clip)], True, name, 600, 256
+        source = read_about(taken[DEFAULT_SUBJECT])
+        yield self._start([str(clip)], True, name, 600, 256, False, f"{source.credit}. {source.licence}")
 
     def _start(
-        self, footage: list[str] | None, consent: bool, name: str, steps: int | None, size: int, credit: str
+        self,
+        footage: list[str] | None,
+        consent: bool,
+        name: str,
+        steps: int | None,
+        size: int,
+        styles: bool,
+        credit: str,
     ) -> tuple[Any, ...]:
         slug = "-".join(re.findall(r"\w+", (name or "").lower()))[:40]
         try:
@@ -87,14 +96,18 @@ class TrainingTab:
                 AvatarSettings(steps=steps or 0, size=size)
                 videos = [uploads.uploaded(video, self.host.limits) for video in footage]
                 assert self.host.avatars
-                self.training = Training(videos, self.host.avatars / slug, steps=steps, size=size, credit=credit or "")
+                settings = {"steps": steps, "size": size, "credit": credit or ""} | (
+                    {} if styles else {"style_steps": 0}
+                )
+                self.training = Training(videos, self.host.avatars / slug, **settings)
         except TalkingError as error:
             return screen.work(problem=error), gr.skip(), gr.skip()
         return self._look_in()
 
-    def _stop(self) -> None:
-        if self.training:
+    def _stop(self) -> screen.Message:
+        if self.training and self.training.step:
             self.training.stop()
+        return screen.work(notes=["Stopped."])
 
     def _look_in(self) -> tuple[Any, ...]:
         if not (training := self.training):

@@ -199,6 +199,7 @@ def test_a_trained_avatar_joins_the_gallery_and_speaks(page, app, speech, tmp_pa
     press(page, "Length, size and credit")
     page.get_by_label("Training steps").fill("20")
     page.get_by_label("128").check()
+    page.get_by_label("Learn the named styles now").uncheck()
     press(page, "Train the avatar")
     expect(page.locator("#training-screen .problem")).to_contain_text("Please confirm")
     page.get_by_label("the person filmed has agreed").check()
@@ -218,7 +219,7 @@ def test_eight_clients_get_their_own_videos_in_bounded_memory_while_the_page_res
     server, clients = psutil.Process(app.pid), [app.client() for _ in range(8)]
 
     def order(number):
-        audio, red = handle_file(speech(2 + 0.04 * number)), 30 * number
+        audio, red = handle_file(speech(1.2 + 0.04 * number)), 30 * number
         video, _ = clients[number].predict(audio, size="256", background=f"rgb({red}, 0, 90)", api_name="/avatar")
         frames = list(read_frames(video))
         return len(frames), round(frames[0][2, 2, 0] / 30)
@@ -229,6 +230,6 @@ def test_eight_clients_get_their_own_videos_in_bounded_memory_while_the_page_res
         while not all(each.done() for each in orders):
             changes_the_preview(page, lambda n=previews: pick(page, "emotion", ("happy", "sad")[n % 2]))
             peak, previews = max(peak, server.memory_info().rss), previews + 1
-    assert [each.result() for each in orders] == [(50 + number, number) for number in range(8)]
+    assert [each.result() for each in orders] == [(30 + number, number) for number in range(8)]
     assert previews > 1  # so at least one came while the videos were being made
     assert peak - before < 700e6
