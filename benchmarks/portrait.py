@@ -1,6 +1,6 @@
 """The instant engine from audio file to MP4, beside the floor of only encoding such frames.
 
-python benchmarks/portrait.py [--image FILE] [--audio FILE] [--hour]
+python benchmarks/portrait.py [--image FILE] [--hour [SIDE]]
 
 The picture is fitted into each size, and the speech is repeated to each length. Models are loaded beforehand; finding
 the face and preparing the photo are counted. --hour compares the peak memory of an hour's video with a minute's.
@@ -10,43 +10,28 @@ import argparse
 import multiprocessing
 import resource
 import tempfile
-import time
-import wave
 from itertools import cycle, islice
 from pathlib import Path
 
-import numpy as np
+from common import EXAMPLES, speech_file, timed
 from PIL import Image, ImageOps
 
 from talking.evaluation.drift import measure_drift
-from talking.media.audio import FPS, SPEECH_RATE, Sound
+from talking.media.audio import FPS, Sound
 from talking.media.images import read_image
 from talking.media.video import read_frames
 from talking.media.writer import write_video
 from talking.portrait.render import render_portrait
 from talking.threads import CORES
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
 SECONDS = {(512, 512): 60, (1920, 1080): 20, (3840, 2160): 6}
 
 
 def inputs(arguments, folder, size, seconds):
-    image, audio = folder / "portrait.png", folder / "speech.wav"
+    image = folder / "portrait.png"
     picture = Image.fromarray(read_image(arguments.image))
     ImageOps.pad(picture, size, Image.Resampling.LANCZOS, "grey").save(image, compress_level=1)
-    speech = (Sound(arguments.audio).read().clip(-1, 1) * 32767).astype("<i2")
-    with wave.open(str(audio), "wb") as file:
-        file.setparams((1, 2, SPEECH_RATE, 0, "NONE", ""))
-        for start in range(0, seconds * SPEECH_RATE, len(speech)):
-            file.writeframes(speech[: seconds * SPEECH_RATE - start].tobytes())
-    return image, audio
-
-
-def timed(work, *arguments, **keywords):
-    """Wall and CPU seconds."""
-    start = np.array([time.perf_counter(), time.process_time()])
-    work(*arguments, **keywords)
-    return [time.perf_counter(), time.process_time()] - start
+    return image, speech_file(folder, seconds)
 
 
 def speed(arguments, folder):
@@ -54,12 +39,12 @@ def speed(arguments, folder):
     render_portrait(*inputs(arguments, folder, (512, 512), 1), video, engine="instant")
     for size, seconds in SECONDS.items():
         (image, audio), count = inputs(arguments, folder, size, seconds), seconds * FPS
-        wall, cpu = timed(render_portrait, image, audio, video, engine="instant", four_k=size[0] > 1920)
+        wall = timed(render_portrait, image, audio, video, engine="instant", four_k=size[0] > 1920)
         frames = list(islice(read_frames(video), 40))
-        floor, _ = timed(write_video, video, islice(cycle(frames + frames[::-1]), count), Sound(audio))
+        floor = timed(write_video, video, islice(cycle(frames + frames[::-1]), count), Sound(audio))
         print(
             f"{size[0]}x{size[1]}, {seconds} s, {CORES} cores: {count / wall:.1f} FPS, "
-            f"{1000 * cpu / count:.1f} ms CPU a frame; encoding alone {count / floor:.1f} FPS"
+            f"encoding alone {count / floor:.1f} FPS"
         )
 
 
@@ -72,16 +57,15 @@ def memory(arguments, folder):
     video, peaks = folder / "video.mp4", []
     for seconds in (60, 3600):
         with multiprocessing.get_context("spawn").Pool(1) as fresh:
-            peaks.append(fresh.apply(peak_memory, (*inputs(arguments, folder, (512, 512), seconds), video)))
-        print(f"512x512, {seconds} s: peak memory {peaks[-1] / 1024:.0f} MB, {peaks[-1] / peaks[0]:.1%} of a minute's")
+            peaks.append(fresh.apply(peak_memory, (*inputs(arguments, folder, (arguments.hour,) * 2, seconds), video)))
+        print(f"{seconds} s: peak memory {peaks[-1] / 1024:.0f} MB, {peaks[-1] / peaks[0]:.1%} of a minute's")
     print(measure_drift(video))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--image", default=EXAMPLES / "portrait.jpg")
-    parser.add_argument("--audio", default=EXAMPLES / "speech.mp3")
-    parser.add_argument("--hour", action="store_true")
+    parser.add_argument("--hour", type=int, nargs="?", const=512, metavar="SIDE")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         (memory if given.hour else speed)(given, Path(scratch))

@@ -14,7 +14,7 @@ import talking
 from talking import TalkingError
 from talking.avatar import stage
 from talking.avatar.look import Look
-from talking.avatar.render import export_ply
+from talking.avatar.render import PLY_SCALE, export_ply
 from talking.avatar.staging import stage_look
 from talking.avatar.storage import load_avatar, preset_subjects, read_about, save_avatar
 from talking.avatar.style.library import preset_styles
@@ -157,7 +157,12 @@ def test_the_ply_draws_the_same_picture(tmp_path):
     def columns(first, count):
         return table[:, names.index(first) : names.index(first) + count]
 
-    parts = columns("x", 3), columns("rot_0", 4), columns("scale_0", 3).exp(), columns("opacity", 1)[:, 0].sigmoid()
+    parts = (
+        columns("x", 3) / PLY_SCALE,
+        columns("rot_0", 4),
+        columns("scale_0", 3).exp() / PLY_SCALE,
+        columns("opacity", 1)[:, 0].sigmoid(),
+    )
     image = rasterize(Gaussians(*parts, columns("f_dc_0", 3)[:, None]), replace(stage.camera(512, 512), blur=0))
     staged = stage_look(look)
     assert len(names) == 62 and difference(to_pixels(image, staged.shot.background.cpu()), staged.still()) < 0.1

@@ -14,9 +14,10 @@ from talking.files import PathLike, input_file
 from talking.media.audio import FPS
 from talking.media.images import is_image, read_image
 from talking.media.video import read_frames
-from talking.progress import Progress, reporting
+from talking.progress import Progress, reporting, silent
 
 _EVERY = 3  # an expression changes slowly, so a video is read at every third frame
+_OPENING = 2 * FPS  # frames that are read even for a still, and kept for the next one
 _WORDS = {"smile": "a smile", "frown": "a downturned mouth", "worry": "worried brows", "lift": "raised brows"}
 _WORDS |= {"knit": "knitted brows", "stare": "wide eyes"}
 
@@ -56,8 +57,11 @@ def find_emotion(avatar: Avatar, source: PathLike | None, frames: int, progress:
     if isinstance(source, str) and not Path(source).exists() and not Path(source).suffix:
         raise TalkingError(f"{source}: no such file, and not one of the emotions ({', '.join(EMOTIONS)}).")
     path = input_file(source)
-    still = is_image(path)
-    read, notes = _read_picture(path, path.stat().st_mtime_ns) if still else _read_video(path, frames, progress)
+    changed, frames = path.stat().st_mtime_ns, max(frames, _OPENING)
+    if is_image(path):
+        read, notes = _read_picture(path, changed)
+    else:
+        read, notes = _read_opening(path, changed) if frames == _OPENING else _read_video(path, frames, progress)
     fields = action_fields().copy()
     fields[ACTIONS.index("smile")] = named_expression(avatar, "happy")
     seen = [word for action, word in _WORDS.items() if read[:, ACTIONS.index(action)].max() > 0.2]
@@ -75,6 +79,11 @@ def _read_picture(path: Path, _changed: int) -> tuple[np.ndarray, list[str]]:
     return read_strengths(to_face_space(points[None])[0]), notes
 
 
+@lru_cache(16)
+def _read_opening(path: Path, _changed: int) -> tuple[np.ndarray, list[str]]:
+    return _read_video(path, _OPENING, silent)
+
+
 def _read_video(path: Path, frames: int, progress: Progress) -> tuple[np.ndarray, list[str]]:
     from scipy.ndimage import gaussian_filter1d, median_filter
 
@@ -82,7 +91,7 @@ def _read_video(path: Path, frames: int, progress: Progress) -> tuple[np.ndarray
     from talking.face.reading import read_strengths
     from talking.face.tracker import Follower
 
-    follower, frames = Follower(), max(frames, 2 * FPS)
+    follower = Follower()
     pictures = islice(reporting(read_frames(path), "Reading the emotion", frames, progress), 0, frames, _EVERY)
     points = follower.track(pictures)
     found = np.flatnonzero(np.isfinite(points[:, 0, 0]))

@@ -12,10 +12,12 @@ from talking.media.writer import check_video_name, write_video
 from talking.progress import Progress, reporting, silent
 from talking.result import Result
 from talking.speech.model import articulate
-from talking.speech.motion import Motion, animate
+from talking.speech.motion import Motion, animate, at_rest
 from talking.splat.ply import write_ply
+from talking.splat.scene import Camera
 
 ENGINE = "esgaussianface"
+PLY_SCALE = 3.5  # some viewers keep variances in half precision, which would lose a smaller head's
 
 
 def render_avatar(
@@ -61,5 +63,9 @@ def export_ply(
     """Write the avatar at rest, in the look's emotion and style, as a 3DGS PLY. Returns its path and notes."""
     path = output_file(output, *look.files)
     staged = stage_look(look, 1, device, progress)
-    write_ply(path, staged.for_viewers(), credit(staged))
+    avatar = staged.shot.avatar
+    head = avatar(next(staged.drives([at_rest()])))[0]
+    # Training counted on the rasterizer's blur to fill gaps, and a viewer adds too little of its own when it zooms in.
+    scales = (head.scales.square() + Camera.blur * (2 / avatar.about.size) ** 2).sqrt()
+    write_ply(path, head._replace(means=PLY_SCALE * head.means, scales=PLY_SCALE * scales), credit(staged))
     return path, staged.notes

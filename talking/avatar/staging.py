@@ -20,7 +20,6 @@ from talking.media.images import read_image
 from talking.models import choose_device
 from talking.progress import Progress, silent
 from talking.speech.motion import Motion, at_rest
-from talking.splat.scene import Camera, Gaussians
 
 
 @dataclass(frozen=True)
@@ -42,13 +41,6 @@ class Staged:
     def still(self) -> np.ndarray:
         """The avatar at rest."""
         return self.shot.draw(next(self.drives([at_rest()])))[0]
-
-    @torch.inference_mode()
-    def for_viewers(self) -> Gaussians:
-        """At rest, and widened by the blur that training counted on, since other viewers add less when they zoom in."""
-        avatar = self.shot.avatar
-        head = avatar(next(self.drives([at_rest()])))[0]
-        return head._replace(scales=(head.scales.square() + Camera.blur * (2 / avatar.about.size) ** 2).sqrt())
 
 
 def stage_look(look: Look, frames: int = 1, device: str | None = None, progress: Progress = silent) -> Staged:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
@@ -16,7 +17,7 @@ from talking.errors import TalkingError
 from talking.face.expressions import EMOTIONS
 from talking.progress import Progress, silent
 from talking.threads import CORES
-from talking.ui import head_view, screen, thumbnails, widgets
+from talking.ui import screen, thumbnails, widgets
 from talking.ui.background import Background, TakesLong, refuse_to_wait
 from talking.ui.host import Host
 from talking.ui.looks import SOURCES, choose_look, fit_styles, subjects
@@ -142,7 +143,7 @@ class AvatarTab:
         edition.change(
             self._export, looks, [self.head, self.ply], show_progress_on=self.head, api_visibility="private", **options
         )
-        self.head.change(None, js=head_view.FACE_FORWARD)
+        self.head.change(None, js=Path(__file__).with_name("head_view.js").read_text("utf-8"))
 
     def gallery(self, chosen: str | None = None) -> gr.Radio:
         """The subjects as they are now, since one may have been trained."""
@@ -211,11 +212,10 @@ class AvatarTab:
             look, folder, device = self._look(given), new_folder(), self.host.light_device
             fit_styles(self.host, look, silent)
             path, _ = export_ply(look, folder / "head.ply", device)
-            viewed = head_view.write_viewed(look, folder / "viewed.ply", device)
         except TalkingError as error:
             gr.Warning(screen.as_html(error))
             return None, gr.DownloadButton(value=None, interactive=False)
-        return str(viewed), gr.DownloadButton(value=path, interactive=True)
+        return str(path), gr.DownloadButton(value=path, interactive=True)
 
 
 def _opaque(look: Look) -> Look:

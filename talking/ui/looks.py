@@ -9,7 +9,7 @@ from PIL import ImageColor
 
 from talking.avatar.look import DEFAULT_BACKGROUND, MIN_SIDE, Look
 from talking.avatar.staging import stage_look
-from talking.avatar.storage import preset_subjects
+from talking.avatar.storage import preset_subjects, read_about
 from talking.avatar.style.library import preset_styles
 from talking.errors import TalkingError
 from talking.face.expressions import EMOTIONS
@@ -44,6 +44,9 @@ def _colour(text: str) -> str:
 
 def choose_look(host: Host, subject: str, **choices: Any) -> Look:
     """`choices` are the other fields of `Look`. An upload for the field NAME comes as NAME_file."""
+    folders = subjects(host)
+    folder = folders[_known(subject, folders, "subject")]
+    styles = preset_styles() | read_about(folder).styles
     for field in (*SOURCES, "background"):
         name, file, kind = choices.get(field), choices.pop(f"{field}_file", None), field.removesuffix("_b")
         if name and file:
@@ -53,11 +56,10 @@ def choose_look(host: Host, subject: str, **choices: Any) -> Look:
         elif kind == "background":
             choices[field] = _colour(name or DEFAULT_BACKGROUND)
         else:
-            choices[field] = _known(name, EMOTIONS if kind == "emotion" else preset_styles(), kind) if name else None
+            choices[field] = _known(name, EMOTIONS if kind == "emotion" else styles, kind) if name else None
     if unset := [field for field in choices.keys() - SOURCES if choices[field] is None]:
         raise TalkingError(f"The {unset[0].replace('_', ' ')} needs a value.")
-    folders = subjects(host)
-    look = Look(folders[_known(subject, folders, "subject")], **choices)
+    look = Look(folder, **choices)
     if max(look.dimensions) > host.limits.avatar_side:
         raise TalkingError(f"The size is over the limit of {host.limits.avatar_side} pixels a side.")
     return look
