@@ -124,7 +124,8 @@ def test_a_strangers_smile_comes_along_and_their_shape_does_not(shared, subject)
 @pytest.mark.parametrize(
     "name", ["van_gogh_self_portrait_straw_hat.jpg", "matisse_woman_with_a_hat.jpg", "hokusai_great_wave.jpg"]
 )
-def test_a_style_is_more_than_its_colours(shared, name):
+def test_a_style_is_more_than_its_colours(shared, name, tmp_path, monkeypatch):
+    monkeypatch.setenv("TALKING_CACHE", str(tmp_path))  # so that the fit is this code's
     path = shared / "stills/styles" / name
     style = Exemplar.of(read_image(path, 2048)).colours
     plain, styled = (stage_look(Look(style=source, background="transparent")).still() / 255 for source in (None, path))

@@ -29,7 +29,7 @@ class AvatarSettings:
     lips: float = 0.06
     landmarks: float = 1.0
     smoothness: float = 0.001
-    extrinsic_style: float = 0.02
+    extrinsic_style: float = 0.002
 
     def __post_init__(self) -> None:
         for name, low, high in (

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
+import torch
 
 from talking.errors import TalkingError
 from talking.jobs import Job
@@ -219,7 +220,8 @@ def test_two_processes_share_the_four_k_segments(call, buzz, tmp_path):
     arguments[0].write_text(spy + RUN)
     # accelerate starts several processes on one machine only for --multi_gpu; the variable keeps them on the CPU.
     launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"]
-    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    # The launcher would give each one thread, and sums round differently on another number of them.
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": str(torch.get_num_threads())}
     printed = subprocess.check_output([*launch, *arguments], env=environment, text=True, timeout=300)
     assert printed.count("WRITER") == 5
     assert "WRITER 1" in printed

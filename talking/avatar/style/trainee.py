@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from talking.avatar.losses import style_statistics
 from talking.avatar.model import COLOUR, LID_ROW, POSITION, Avatar
-from talking.avatar.settings import AvatarSettings
 from talking.avatar.style.lessons import Lesson, View
 from talking.media.images import contact_sheet
 from talking.progress import Progress, reporting
@@ -17,14 +16,13 @@ from talking.splat.scene import SH_CONSTANT
 from talking.training.loop import Trainee
 
 _FIT_STEPS = 120
+_FIT_EXTRINSIC = 0.02  # the named styles are drawn to suit the Gaussians; other pictures lose more, and need more
 
 
 class StyleTrainee(Trainee):
     """Strokes are a colour for each Gaussian that a view shows. The predictor learns them, and paints the rest."""
 
-    def __init__(
-        self, avatar: Avatar, lessons: list[Lesson], steps: int, extrinsic: float = AvatarSettings.extrinsic_style
-    ) -> None:
+    def __init__(self, avatar: Avatar, lessons: list[Lesson], steps: int, extrinsic: float) -> None:
         super().__init__()
         self.lessons, self.steps, self.extrinsic = lessons, steps, extrinsic
         self.points, self.plain = avatar.attributes[:, POSITION].clone(), avatar.attributes[:, COLOUR].clone()
@@ -89,7 +87,7 @@ class StyleTrainee(Trainee):
 
 def fit_style(avatar: Avatar, lesson: Lesson, progress: Progress) -> Tensor:
     """Colours [gaussians, 3]. It takes seconds and stays on the avatar's device, so it skips the training loop."""
-    trainee, random = StyleTrainee(avatar, [lesson], _FIT_STEPS), np.random.default_rng(0)
+    trainee, random = StyleTrainee(avatar, [lesson], _FIT_STEPS, _FIT_EXTRINSIC), np.random.default_rng(0)
     optimizer = trainee.make_optimizer()
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: trainee.rate(step, {}))
     for step in reporting(range(_FIT_STEPS), "Fitting the style", _FIT_STEPS, progress):
