@@ -1,6 +1,8 @@
 """Hallo2 in `spaces.GPU` calls. Each runs in a forked process, and leaves its work in the job's folder."""
 
+import gc
 import math
+import os
 from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
@@ -14,6 +16,9 @@ from talking.portrait.hallo2 import engine
 from talking.portrait.hallo2.settings import Runtime, Settings
 from talking.progress import Progress
 from talking.ui.background import Background, Step
+
+# A fork inherits uncollected garbage, such as a decoder, whose destructor would wait for threads that it does not have.
+os.register_at_fork(after_in_child=gc.freeze)
 
 TERAFLOPS = 70.0  # an estimate for half an RTX Pro 6000, without compilation
 # The client asks for 1.5 times a duration, and an anonymous visitor has 120 s a day.

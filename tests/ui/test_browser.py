@@ -175,7 +175,7 @@ def test_a_portrait_shows_its_plan_asks_for_consent_and_plays(page, photo, speec
 
 
 def test_a_hallo2_job_shows_its_video_so_far_and_resumes_after_a_stop_and_a_reload(page, photo, speech):
-    fill_portrait(page, photo, speech(12))
+    fill_portrait(page, photo, speech(28))  # long enough to be still running when a busy browser starts to play it
     page.get_by_label("Hallo2", exact=True).check()
     press(page, "Steps, voice track and seed")
     page.get_by_label("Hallo2's steps").fill("4")
@@ -188,7 +188,7 @@ def test_a_hallo2_job_shows_its_video_so_far_and_resumes_after_a_stop_and_a_relo
     expect(page.locator("#job-token input")).to_have_value(re.compile("^[0-9a-f]{32}$"))
     page.get_by_role("button", name="Resume", exact=True).click()
     expect(page.locator("#portrait-screen .notes")).to_have_text("Made by the hallo2 engine.")
-    assert sum(1 for _ in read_frames(download(page, "portrait"))) == 300
+    assert sum(1 for _ in read_frames(download(page, "portrait"))) == 700
 
 
 def test_a_trained_avatar_joins_the_gallery_and_speaks(page, app, speech, tmp_path):

@@ -162,7 +162,10 @@ def test_a_message_survives_the_fork_without_the_server_s_folder(app, visitor, o
 def test_a_visitor_who_leaves_stops_spending_quota(visitor, scheduler, order, speech):
     client = visitor(1000)
     call = client.submit(**order | {"audio": handle_file(speech(60)), "steps": 50})
-    next(report for _, report in call if report["task"] == "Animating")
+    deadline = time.monotonic() + 120
+    while not any(report["task"] == "Animating" for _, report in call.outputs()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
     call.cancel()
     deadline, quiet_since, seen = time.monotonic() + 120, time.monotonic(), len(scheduler.calls)
     while time.monotonic() < quiet_since + 3 or scheduler.calls[-1][0] != "/release":
