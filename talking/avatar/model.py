@@ -21,7 +21,6 @@ from talking.splat.scene import SH_CONSTANT, Gaussians
 
 # A Gaussian's attributes. Scales are logarithms, colour is RGB from 0 to 1, and opacity is a logit.
 POSITION, ROTATION, SCALE, COLOUR, OPACITY = slice(0, 3), slice(3, 7), slice(7, 10), slice(10, 13), 13
-LOOK = slice(10, 14)
 # The table that Gaussians follow: the rig's points; for blinks, a row that shows the hidden lids and one that shades
 # the eyeballs; then the control points.
 LID_ROW, SHADE_ROW, FIRST_CONTROL_ROW = range(landmarks.COUNT, landmarks.COUNT + 3)
@@ -142,7 +141,7 @@ class Avatar(nn.Module):
         deformation: Tensor | None = None,
         look_changes: Tensor | None = None,
     ) -> list[Gaussians]:
-        """Each frame's Gaussians in the world. Training and styles pass their own in place of the stored parts."""
+        """Each frame's Gaussians in the world. Training passes its own in place of the stored parts."""
         count = len(drive.moves)
         attributes = self.attributes if attributes is None else attributes
         deformation = self.deformation(drive.controls) if deformation is None else deformation
