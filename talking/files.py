@@ -2,13 +2,16 @@
 
 import hashlib
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock
 from platformdirs import user_cache_path
+from safetensors import SafetensorError
 
 from talking.errors import TalkingError
 
@@ -17,6 +20,10 @@ PathLike = str | os.PathLike[str]
 _PACKAGE = Path(__file__).parent
 # A wheel carries the presets inside the package; a checkout has them beside it.
 PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "presets"
+
+
+class WriteError(TalkingError):
+    """The disk's fault and not an input's, so work that skips bad inputs must not skip this."""
 
 
 def speech_folder() -> Path:
@@ -28,7 +35,8 @@ def speech_folder() -> Path:
 
 def cache_folder(name: str) -> Path:
     folder = Path(os.environ.get("TALKING_CACHE") or user_cache_path("talking")) / name
-    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     return folder
 
 
@@ -54,29 +62,63 @@ def output_file(path: PathLike, *inputs: PathLike | None) -> Path:
     if path.exists() and any(os.path.exists(given) and path.samefile(given) for given in inputs if given):  # noqa: PTH110
         raise TalkingError(f"{path}: the output would overwrite an input; choose another name.")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        probe = _draft(path)
-        probe.touch()
-        probe.unlink()
+        with scratch(path.parent):
+            return path
     except OSError as error:
-        raise TalkingError(f"{path}: cannot write there ({error.strerror}).") from error
-    return path
+        raise WriteError(f"{path}: cannot write there ({error.strerror}).") from error
 
 
-def _draft(path: Path) -> Path:
-    return path.with_name(f".draft-{secrets.token_hex(6)}{path.suffix}")
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write into one message that names `path` and the cause."""
+    try:
+        yield
+    except OSError as error:
+        raise WriteError(f"{path}: cannot be written ({error.strerror or error}).") from error
+    except SafetensorError as error:
+        if not (code := re.search(r"os error (\d+)", str(error))):
+            raise
+        raise WriteError(f"{path}: cannot be written ({os.strerror(int(code[1]))}).") from error
+
+
+@contextmanager
+def scratch(parent: Path) -> Iterator[Path]:
+    """An empty folder in `parent` for the length of the block. Those that killed runs left there are cleared first.
+
+    Each has a lock beside it, which ends with its process, however that dies.
+    """
+    parent.mkdir(parents=True, exist_ok=True)
+    for lock in parent.glob(".draft-*.lock"):
+        with suppress(OSError), FileLock(lock, blocking=False):  # a live run's, or another user's, is left alone
+            _clear(lock)
+    lock = parent / f".draft-{secrets.token_hex(6)}.lock"
+    with FileLock(lock):
+        try:
+            lock.with_suffix("").mkdir()
+            yield lock.with_suffix("")
+        finally:
+            _clear(lock)
+
+
+def _clear(lock: Path) -> None:
+    shutil.rmtree(lock.with_suffix(""), ignore_errors=True)
+    with suppress(OSError):  # Windows removes a lock only as it is released
+        lock.unlink()
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft file to write, which takes the place of `path` only if the block succeeds."""
-    draft = _draft(path)
-    try:
-        yield draft
+    """A draft, to make as a file or a folder, which takes the place of `path` only if the block succeeds."""
+    # In a folder of its own, since some writers put temporary files beside what they write.
+    with writing(path), scratch(path.parent) as folder:
+        yield (draft := folder / f".draft{path.suffix}")
+        for written in filter(Path.is_file, folder.rglob("*")):
+            with written.open("rb+") as file:
+                os.fsync(file)  # or a power cut could leave the name without the content
         draft.replace(path)
-    except OSError as error:
-        raise TalkingError(f"{path}: cannot be written ({error.strerror or error}).") from error
-    finally:
-        if draft.is_dir():
-            shutil.rmtree(draft)
-        draft.unlink(missing_ok=True)
+
+
+def discard(folder: Path) -> None:
+    """Delete a folder so that a kill cannot leave half of it under its name."""
+    with writing(folder), scratch(folder.parent) as away:
+        folder.replace(away / ".draft")

@@ -1,4 +1,11 @@
 import os
+import random
+import resource
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import av
@@ -53,3 +60,100 @@ def save_sound():
 @pytest.fixture(scope="session")
 def spoken(tmp_path_factory, save_sound, said):
     return save_sound(tmp_path_factory.mktemp("spoken") / "speech.wav", said)
+
+
+@pytest.fixture(scope="session")
+def full_disk():
+    """`with full_disk(n):` no file can grow past n bytes, here or in a process started meanwhile.
+
+    The cause that the system gives is "File too large". Numba's cache counts too, so run the kernels once before.
+    """
+
+    @contextmanager
+    def limit(size):
+        before = resource.getrlimit(resource.RLIMIT_FSIZE)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(sys, "dont_write_bytecode", True)  # Python 3.11 would keep a .pyc file that was cut short
+            patch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+            resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+            try:
+                yield
+            finally:
+                resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+    return limit
+
+
+@pytest.fixture(scope="session")
+def kill_when():
+    """`kill_when(condition, *arguments)` runs Python, and sends it and its children SIGKILL once `condition()` holds.
+
+    It fails if the process ends first. Other keywords go to `Popen`.
+    """
+
+    def run(condition, *arguments, **options):
+        with subprocess.Popen([sys.executable, *map(str, arguments)], start_new_session=True, **options) as process:
+            try:
+                deadline = time.monotonic() + 600
+                while process.poll() is None and not condition():
+                    assert time.monotonic() < deadline, "the point to kill it at never came"
+                    time.sleep(0.002)
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        assert process.returncode == -signal.SIGKILL, "it ended before the point to kill it at"
+
+    return run
+
+
+_KILLER = """
+import os, signal, sys
+_, folder, left, *sys.argv = sys.argv
+left = int(left)
+def count(event, arguments):
+    global left
+    changes = event in ("os.rename", "os.remove", "os.rmdir", "shutil.rmtree") or (event == "open" and arguments[2] & 3)
+    # Within rmtree, names are relative to an open folder.
+    if changes and (str(arguments[0]).startswith(folder) or (event[:3] == "os." and arguments[-1] not in (-1, None))):
+        if (left := left - 1) == 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(count)
+exec(sys.argv[0], {"__name__": "__main__"})
+"""
+
+
+@pytest.fixture(scope="session")
+def kill_at_write():
+    """`kill_at_write(n, folder, code, *arguments)` is `python -c`, with SIGKILL just before change n to `folder`.
+
+    A change is opening a file to write, a rename or a deletion, so the same n is the same point on any machine.
+    Returns whether it was killed, and fails if the code does.
+    """
+
+    def run(count, folder, code, *arguments, **options):
+        command = [sys.executable, "-c", _KILLER, *map(str, (folder, count, code, *arguments))]
+        status = subprocess.run(command, timeout=600, **options).returncode
+        assert status in (0, -signal.SIGKILL)
+        return bool(status)
+
+    return run
+
+
+@pytest.fixture
+def chance(request):
+    """Random numbers that are the same in each run of a test. Set TALKING_TEST_SEED for others."""
+    return random.Random(request.node.name + os.environ.get("TALKING_TEST_SEED", ""))
+
+
+@pytest.fixture(scope="session")
+def drafts():
+    """`drafts(folder)` lists the unfinished files in a folder, at any depth, but for empty ones."""
+
+    def find(folder):
+        sizes = {Path(root, name): 0 for root, _, names in os.walk(folder) for name in names if ".draft-" in root}
+        for path in sizes:
+            with suppress(FileNotFoundError):  # its run may be live
+                sizes[path] = path.stat().st_size
+        return [path for path, size in sizes.items() if size]
+
+    return find
