@@ -13,7 +13,7 @@ from talking.face.expressions import ACTIONS, EMOTIONS, action_fields, expressio
 from talking.files import PathLike, input_file
 from talking.media.audio import FPS
 from talking.media.images import is_image, read_image
-from talking.media.video import read_frames
+from talking.media.video import MAX_TRACKED_SECONDS, read_frames
 from talking.progress import Progress, reporting, silent
 
 _EVERY = 3  # an expression changes slowly, so a video is read at every third frame
@@ -92,8 +92,8 @@ def _read_video(path: Path, frames: int, progress: Progress) -> tuple[np.ndarray
     from talking.face.tracker import Follower
 
     follower = Follower()
-    pictures = islice(reporting(read_frames(path), "Reading the emotion", frames, progress), 0, frames, _EVERY)
-    points = follower.track(pictures)
+    pictures = reporting(read_frames(path, longest=MAX_TRACKED_SECONDS), "Reading the emotion", frames, progress)
+    points = follower.track(islice(pictures, 0, frames, _EVERY))
     found = np.flatnonzero(np.isfinite(points[:, 0, 0]))
     if not len(found):
         raise TalkingError(f"{path.name}: no face was found. It must be seen from the front, not in profile.")

@@ -7,7 +7,7 @@ from typing import Any
 from talking.avatar.look import Look
 from talking.avatar.staging import Staged, stage_look
 from talking.files import PathLike, output_file
-from talking.media.audio import Sound
+from talking.media.audio import Sound, voice_notes
 from talking.media.writer import check_video_name, write_video
 from talking.progress import Progress, reporting, silent
 from talking.result import Result
@@ -38,14 +38,14 @@ def render_avatar(
     head motion. `live` gets a copy that can be played while it grows.
     """
     look = Look(**controls)
-    path = output_file(output, audio, voice, *look.files)
-    check_video_name(path, look.transparent)
+    check_video_name(Path(output), look.transparent)
     sound = Sound(audio)
     heard = Sound(voice) if voice else sound
+    path = output_file(output, audio, voice, *look.files)
     staged = stage_look(look, sound.frames, device, progress)
     frames = staged.frames(speak(staged, heard, sound.frames, seed))
     write_video(path, reporting(frames, "Rendering", sound.frames, progress), sound, credit(staged), live)
-    return Result(path, ENGINE, staged.notes)
+    return Result(path, ENGINE, (*voice_notes(sound, heard), *staged.notes))
 
 
 def speak(staged: Staged, voice: Sound, frames: int, seed: int) -> Iterator[Motion]:

@@ -2,6 +2,8 @@
 
 import io
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import cv2
 import numpy as np
@@ -17,32 +19,38 @@ FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "GIF")
 MAX_PIXELS = 120_000_000
 
 
-def is_image(path: PathLike) -> bool:
+class NotAPictureError(TalkingError):
+    pass
+
+
+@contextmanager
+def _opened(path: PathLike, most_pixels: int) -> Iterator[Image.Image]:
     try:
-        Image.open(input_file(path), formats=FORMATS).close()
-    except Image.DecompressionBombError:
+        # Pillow warns of sizes that we allow, and of broken EXIF, which viewers ignore.
+        with warnings.catch_warnings(action="ignore"), Image.open(input_file(path), formats=FORMATS) as stored:
+            if stored.width * stored.height > most_pixels:
+                raise Image.DecompressionBombError
+            yield stored
+    except Image.DecompressionBombError as error:
+        raise TalkingError(f"{path}: the picture is over the limit of {most_pixels // 10**6} megapixels.") from error
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError) as error:
+        raise NotAPictureError(
+            f"{path}: cannot be read as a picture; it is damaged, cut off or not one of {', '.join(FORMATS)}."
+        ) from error
+
+
+def is_image(path: PathLike, most_pixels: int = MAX_PIXELS) -> bool:
+    """From the header alone. A picture that is too large is refused."""
+    with suppress(NotAPictureError), _opened(path, most_pixels):
         return True
-    except OSError:
-        return False
-    return True
+    return False
 
 
 def read_image(path: PathLike, longest: int | None = None) -> np.ndarray:
     """Upright sRGB over white, shrunk if its long side is over `longest`: uint8 [height, width, 3]."""
-    try:
-        with (
-            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            Image.open(input_file(path), formats=FORMATS) as stored,
-        ):
-            if stored.width * stored.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            image = _as_seen(ImageOps.exif_transpose(stored))
-    except Image.DecompressionBombError as error:
-        raise TalkingError(f"{path}: the picture is over the limit of {MAX_PIXELS // 10**6} megapixels.") from error
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
-        raise TalkingError(
-            f"{path}: cannot be read as a picture; it is damaged, cut off or not one of {', '.join(FORMATS)}."
-        ) from error
+    with _opened(path, MAX_PIXELS) as stored:
+        ImageOps.exif_transpose(stored, in_place=True)
+        image = _as_seen(stored)
     if longest:
         image.thumbnail((longest, longest), Image.Resampling.LANCZOS)
     return np.array(image)
@@ -52,6 +60,8 @@ def _as_seen(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode == "F":  # and would take 1.0 for nearly black
+        image = image.point(lambda value: 255 * value).convert("L")
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
     if profile and image.mode in ("RGB", "CMYK"):

@@ -137,8 +137,9 @@ def _sound_track(container: OutputContainer, sound: Sound | None, mux: Mux) -> C
 
     def add(frames: int, last: bool) -> None:
         nonlocal written
-        for piece in islice(pieces, frames - written):
-            piece.pts, piece.time_base = written * rate // FPS, Fraction(1, rate)
+        for samples in islice(pieces, frames - written):
+            piece = av.AudioFrame.from_ndarray(samples, "fltp", layout)
+            piece.rate, piece.pts, piece.time_base = rate, written * rate // FPS, Fraction(1, rate)
             mux(stream.encode(piece))
             written += 1
         if last:

@@ -7,7 +7,7 @@ from typing import Any
 
 from talking.errors import TalkingError
 from talking.files import PathLike
-from talking.media.audio import Sound
+from talking.media.audio import Sound, voice_notes
 from talking.models import choose_device
 from talking.portrait.hallo2 import engine as hallo2_engine
 from talking.portrait.hallo2.settings import Runtime, Settings
@@ -93,11 +93,7 @@ def plan_portrait(
         hallo2 or {}, **only_hallo2, prompt=prompt if adapter else "", four_k=four_k, seed=seed, device=device
     )
     sound, spoken = Sound(audio), Sound(voice) if voice else None
-    portrait, notes = find_portrait(image, four_k), []
-    if spoken and abs(spoken.seconds - sound.seconds) > 0.5:
-        notes.append(
-            f"The voice lasts {spoken.seconds:.1f} s and the audio {sound.seconds:.1f} s; they start together."
-        )
+    portrait, notes = find_portrait(image, four_k), voice_notes(sound, spoken)
     if engine == "auto":
         reason = why_not_hallo2(sound.frames, settings, runtime, patience, teraflops)
         engine = "instant" if reason else "hallo2"

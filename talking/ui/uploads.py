@@ -3,12 +3,10 @@
 import os
 from pathlib import Path
 
-from PIL import Image
-
 from talking.errors import TalkingError
 from talking.media.audio import Sound
-from talking.media.container import open_media
-from talking.media.images import FORMATS, is_image
+from talking.media.images import is_image
+from talking.media.video import frame_pixels
 from talking.ui.host import Limits
 from talking.ui.workspace import served_folder
 
@@ -33,20 +31,8 @@ def picture(given: str | None, limits: Limits, or_video: bool = False) -> Path:
     if not given:
         raise TalkingError("Add a picture first, or try an example.")
     path = uploaded(given, limits)
-    if _pixels(path, or_video) > limits.megapixels * 10**6:
-        raise TalkingError(f"{path.name}: the picture is over the limit of {limits.megapixels} megapixels.")
+    most = limits.megapixels * 10**6
+    # What is neither is refused by whatever reads it.
+    if not is_image(path, most) and or_video and frame_pixels(path) > most:
+        raise TalkingError(f"{path.name}: the video's frames are over the limit of {limits.megapixels} megapixels.")
     return path
-
-
-def _pixels(path: Path, or_video: bool) -> float:
-    """From the header alone. What is no picture counts as 0, and is refused by whatever reads it."""
-    if is_image(path):
-        try:
-            with Image.open(path, formats=FORMATS) as image:
-                return image.width * image.height
-        except Image.DecompressionBombError:
-            return float("inf")
-    if not or_video:
-        return 0
-    with open_media(path) as container:
-        return max((stream.width * stream.height for stream in container.streams.video), default=0)
