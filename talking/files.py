@@ -23,7 +23,11 @@ PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.
 
 
 class WriteError(TalkingError):
-    """The disk's fault and not an input's, so work that skips bad inputs must not skip this."""
+    """The fault of the disk, and not of an input or the network."""
+
+    @classmethod
+    def of(cls, path: Path, cause: object) -> "WriteError":
+        return cls(f"{path}: cannot be written ({cause}).")
 
 
 def speech_folder() -> Path:
@@ -74,11 +78,11 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise WriteError(f"{path}: cannot be written ({error.strerror or error}).") from error
+        raise WriteError.of(path, error.strerror or error) from error
     except SafetensorError as error:
         if not (code := re.search(r"os error (\d+)", str(error))):
             raise
-        raise WriteError(f"{path}: cannot be written ({os.strerror(int(code[1]))}).") from error
+        raise WriteError.of(path, os.strerror(int(code[1]))) from error
 
 
 @contextmanager

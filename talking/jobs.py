@@ -4,14 +4,14 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from talking.errors import TalkingError
-from talking.files import replacing
+from talking.files import replacing, writing
 
 VERSION = 1
 
@@ -75,15 +75,10 @@ class Job:
     def claim(self, task: str) -> Iterator[bool]:
         """Whether this process now has `task` to itself. A claim ends with its process, however that dies."""
         lock = FileLock(self.folder / "locks" / task, blocking=False)
-        try:
+        with writing(self.folder), suppress(Timeout):
             lock.acquire()
-        except Timeout:
-            yield False
-            return
-        except OSError as error:
-            raise TalkingError(f"{self.folder}: cannot write there ({error.strerror}).") from error
         try:
-            yield True
+            yield lock.is_locked
         finally:
             lock.release()
 

@@ -107,18 +107,26 @@ def kill_when():
 
 
 _KILLER = """
-import os, signal, sys
-_, folder, left, *sys.argv = sys.argv
-left = int(left)
-def count(event, arguments):
+import ast, os, signal, sys
+_, folder, counts, *sys.argv = sys.argv
+def watch(event, arguments):
     global left
     changes = event in ("os.rename", "os.remove", "os.rmdir", "shutil.rmtree") or (event == "open" and arguments[2] & 3)
     # Within rmtree, names are relative to an open folder.
     if changes and (str(arguments[0]).startswith(folder) or (event[:3] == "os." and arguments[-1] not in (-1, None))):
         if (left := left - 1) == 0:
             os.kill(os.getpid(), signal.SIGKILL)
-sys.addaudithook(count)
-exec(sys.argv[0], {"__name__": "__main__"})
+for line in ast.parse(sys.argv[0]).body:  # they take longer than the work, so all runs share them
+    if isinstance(line, ast.Import | ast.ImportFrom):
+        exec(ast.unparse(line), {})
+for kills, left in enumerate(map(int, counts.split())):
+    if not os.fork():
+        sys.addaudithook(watch)
+        exec(sys.argv[0], {"__name__": "__main__"})
+        sys.exit()
+    if (status := os.waitstatus_to_exitcode(os.wait()[1])) != -signal.SIGKILL:
+        os._exit(1 if status else 100 + kills)
+os._exit(101 + kills)
 """
 
 
@@ -127,14 +135,15 @@ def kill_at_write():
     """`kill_at_write(n, folder, code, *arguments)` is `python -c`, with SIGKILL just before change n to `folder`.
 
     A change is opening a file to write, a rename or a deletion, so the same n is the same point on any machine.
-    Returns whether it was killed, and fails if the code does.
+    With a list for n, the code runs for each in turn until it gets to its end. Returns how often it was killed.
     """
 
-    def run(count, folder, code, *arguments, **options):
-        command = [sys.executable, "-c", _KILLER, *map(str, (folder, count, code, *arguments))]
+    def run(counts, folder, code, *arguments, **options):
+        counts = " ".join(map(str, np.atleast_1d(counts)))
+        command = [sys.executable, "-c", _KILLER, *map(str, (folder, counts, code, *arguments))]
         status = subprocess.run(command, timeout=600, **options).returncode
-        assert status in (0, -signal.SIGKILL)
-        return bool(status)
+        assert status >= 100, "the code failed"
+        return status - 100
 
     return run
 

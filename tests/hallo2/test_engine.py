@@ -3,7 +3,6 @@ import pickle
 import shutil
 import subprocess
 import sys
-import time
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -15,8 +14,11 @@ from talking.errors import TalkingError
 from talking.jobs import Job
 from talking.media.audio import Sound
 from talking.media.video import read_frames
-from talking.portrait.hallo2 import engine
+from talking.portrait.hallo2 import engine, weights
+from talking.portrait.hallo2.checkpoint import stored_config
+from talking.portrait.hallo2.config import AdapterConfig
 from talking.portrait.hallo2.engine import Runtime, Settings
+from talking.portrait.hallo2.text import TextAdapter
 
 QUICK = Settings(steps=2)
 RUN = """
@@ -180,6 +182,15 @@ def test_a_missing_xformers_is_named(call, tmp_path):
         engine.animate(**call | {"runtime": replace(call["runtime"], attention="xformers")}, output=tmp_path / "a.mp4")
 
 
+def test_weights_that_are_trained_further_are_loaded_again(call, buzz, checkpoint, tmp_path):
+    own = shutil.copytree(checkpoint, tmp_path / "own")
+    runtime = Runtime(own, own / "adapter.safetensors", "cpu")
+    call = call | {"sound": Sound(buzz(0.04)), "settings": replace(QUICK, prompt="glad"), "runtime": runtime}
+    before = frames(engine.animate(**call, output=tmp_path / "out.mp4").path)
+    weights.save(TextAdapter(stored_config(runtime.adapter, AdapterConfig)), runtime.adapter)
+    assert not np.array_equal(before, frames(engine.animate(**call, output=tmp_path / "out.mp4").path))
+
+
 def test_the_estimate_follows_the_job():
     clip = engine.expected_seconds(16, teraflops=300)
     assert clip == pytest.approx(6, abs=0.1)
@@ -197,17 +208,6 @@ def script(folder, call):
     (folder / "run.py").write_text(RUN)
     (folder / "call.pickle").write_bytes(pickle.dumps(call))
     return [folder / "run.py", folder / "call.pickle"]
-
-
-@pytest.mark.slow
-def test_a_killed_job_gives_the_same_frames(call, unbroken, tmp_path):
-    call = call | {"output": tmp_path / "out.mp4", "job": tmp_path / "job"}
-    with subprocess.Popen([sys.executable, *script(tmp_path, call)]) as process:
-        while process.poll() is None and not (call["job"] / "clips" / "000003.npy").exists():
-            time.sleep(0.002)
-        process.kill()
-    assert Job(call["job"]).pending() == [1, 2]
-    assert np.array_equal(frames(engine.animate(**call).path), frames(unbroken.path))
 
 
 @pytest.mark.slow

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from transformers import Wav2Vec2ForCTC
 
 from talking.media.audio import FPS, SAMPLES_PER_FRAME
+from talking.models import from_transformers
 from talking.portrait.hallo2.config import AUDIO_WINDOW
 
 PIECE_FRAMES = 60 * FPS  # the release hears each minute on its own
@@ -20,7 +20,7 @@ class Wav2Vec(nn.Module):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         # Without masking the model has no `masked_spec_embed`, which the published weights lack.
-        self.model = Wav2Vec2ForCTC.from_pretrained(folder, mask_time_prob=0.0).wav2vec2.requires_grad_(False)
+        self.model = from_transformers("Wav2Vec2ForCTC", folder, mask_time_prob=0.0).wav2vec2
 
     def forward(self, samples: Tensor, padding: int = 0) -> Tensor:
         """16 kHz `samples` (n,), and then `padding` silent frames -> (frames, layers, width)."""

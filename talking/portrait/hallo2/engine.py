@@ -6,7 +6,6 @@
 import hashlib
 import json
 import math
-import shutil
 import time
 from dataclasses import asdict, replace
 from functools import cache, lru_cache
@@ -16,12 +15,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from talking.errors import TalkingError
+from talking.files import discard, fingerprint
 from talking.jobs import Allowance, Job
 from talking.media.audio import FPS, Sound
 from talking.media.images import read_image
 from talking.media.writer import check_video_name, join_videos, write_video
-from talking.models import MODELS, choose_device, processes
-from talking.portrait.hallo2.checkpoint import Checkpoint
+from talking.models import MODELS, choose_device, importing, processes
+from talking.portrait.hallo2.checkpoint import Checkpoint, own_path
 from talking.portrait.hallo2.config import AnimationConfig, RestorerConfig
 from talking.portrait.hallo2.settings import Runtime, Settings
 from talking.progress import Progress, silent
@@ -35,6 +35,7 @@ __all__ = [
     "Settings",
     "advance",
     "animate",
+    "check",
     "download_notice",
     "expected_seconds",
     "export",
@@ -100,34 +101,43 @@ def expected_seconds(
     return work / (teraflops or _teraflops(runtime))
 
 
-@lru_cache(1)
 def _networks(runtime: Runtime) -> "Networks":
-    from talking.portrait.hallo2.loaded import Networks
+    """The same ones until a trainer writes their files again. Call it before importing `work`."""
+    root = runtime.checkpoint
+    trained = [runtime.adapter, *(root and own_path(root, name) for name in ("hallo2", "restorer", "upsampler"))]
+    return _new_networks(runtime, tuple(path.stat().st_mtime_ns for path in trained if path and path.is_file()))
+
+
+@lru_cache(1)
+def _new_networks(runtime: Runtime, _changed: tuple[int, ...]) -> "Networks":
+    with importing:  # diffusers imports transformers
+        from talking.portrait.hallo2.loaded import Networks
 
     return Networks(runtime)
 
 
+def check(runtime: Runtime) -> None:
+    """Refuse a checkpoint or an adapter that cannot be used, without fetching anything."""
+    networks = _networks(runtime)
+    if runtime.adapter:
+        _ = networks.adapter
+
+
 def preload(runtime: Runtime = _HERE, four_k: bool = False) -> None:
     """Fetch, load and place the networks now. Later calls with an equal `runtime` use them."""
-    from talking.portrait.hallo2.work import weights_recipe
-
     networks = _networks(runtime)
     with networks.running():
         networks.load(animation=True, four_k=four_k)
-    weights_recipe(networks, Settings(four_k=four_k))
+    networks.recipe(Settings(four_k=four_k))
 
 
 def _recipe(portrait: np.ndarray, sound: Sound, voice: Sound | None, settings: Settings, runtime: Runtime) -> dict:
-    from talking.portrait.hallo2.work import weights_recipe
-
     networks = _networks(runtime)
     if settings.prompt:
         _ = networks.adapter  # a wrong one is refused before any download
     recipe = asdict(settings) | {"portrait": hashlib.sha256(portrait.tobytes()).hexdigest()}
-    for name, path in (("audio", sound.path), ("voice", (voice or sound).path)):
-        with path.open("rb") as file:
-            recipe[name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return recipe | weights_recipe(networks, settings)
+    recipe |= {"audio": fingerprint(sound.path), "voice": fingerprint((voice or sound).path)}
+    return recipe | networks.recipe(settings)
 
 
 def start(
@@ -140,9 +150,9 @@ def start(
     runtime: Runtime = _HERE,
 ) -> None:
     """Make the folder `job`, or check that the job in it is this one. The arguments are those of `animate`."""
+    networks = _networks(runtime)
     from talking.portrait.hallo2.work import segment_frames, write_inputs
 
-    networks = _networks(runtime)
     Job.start(
         job,
         _recipe(portrait, sound, voice, settings, runtime),
@@ -157,10 +167,9 @@ def advance(job: Path, runtime: Runtime = _HERE, seconds: float | None = None, p
 
     An exception from `progress` cancels it. Under `accelerate launch`, every process calls this.
     """
-    allowance = Allowance(seconds)
+    allowance, opened, networks = Allowance(seconds), Job(job), _networks(runtime)
     from talking.portrait.hallo2.work import Work
 
-    opened, networks = Job(job), _networks(runtime)
     group = processes()
     with opened.claim(f"process-{group.process_index}") as mine, networks.running():
         if not mine:
@@ -177,11 +186,11 @@ def export(job: Path, output: Path) -> Result:
         join_videos(output, segments, Sound(job / "sound"))
     else:
         write_video(output, [read_image(job / "portrait.png")], None)
-    return _result(opened, output)
+    return _result(opened, output, len(segments))  # a running job may have more by now
 
 
-def _result(job: Job, output: Path) -> Result:
-    ready = min(len(job.playable()) * job.segment_frames, job.frames)
+def _result(job: Job, output: Path, segments: int) -> Result:
+    ready = min(segments * job.segment_frames, job.frames)
     notes = ["The prompt steered Hallo2 through the text adapter."] if job.recipe["prompt"] else []
     if ready < job.frames:
         notes.append(f"{ready / FPS:.1f} of {job.frames / FPS:.1f} seconds are finished; the job resumes from there.")
@@ -216,12 +225,13 @@ def animate(
         start(folder, portrait, points, sound, voice, settings, runtime)
     advance(folder, runtime, seconds, progress)
     group.wait_for_everyone()
-    result = export(folder, output) if group.is_main_process else _result(Job(folder), output)
+    opened = Job(folder)
+    result = export(folder, output) if group.is_main_process else _result(opened, output, len(opened.playable()))
     group.wait_for_everyone()
     if runtime.adapter and not settings.prompt:
         result = replace(result, notes=(*result.notes, "The text adapter was not used, because there is no prompt."))
     if job or not result.complete:
         return result
     if group.is_main_process:
-        shutil.rmtree(folder)
+        discard(folder)
     return replace(result, job=None)

@@ -19,7 +19,7 @@ from talking.portrait.hallo2.checkpoint import Checkpoint, fingerprint, reading,
 from talking.portrait.hallo2.config import AdapterConfig, AnimationConfig, RestorerConfig, UpsamplerConfig
 from talking.portrait.hallo2.network import AnimationNetwork
 from talking.portrait.hallo2.restorer import Restorer
-from talking.portrait.hallo2.settings import Runtime
+from talking.portrait.hallo2.settings import Runtime, Settings
 from talking.portrait.hallo2.text import TextAdapter
 from talking.portrait.hallo2.upsampler import Upsampler
 
@@ -42,6 +42,11 @@ class Networks:
             path = self.runtime.adapter if name == "adapter" else self.checkpoint.file(name)
             self._fingerprints[name] = fingerprint(path) if path else ""
         return self._fingerprints[name]
+
+    def recipe(self, settings: Settings) -> dict[str, str]:
+        """What tells the weights that such a job uses from any others."""
+        names = ["hallo2"] + ["adapter"] * bool(settings.prompt) + ["restorer", "upsampler"] * settings.four_k
+        return {f"{name} weights": self.fingerprint(name) for name in names}
 
     def _place_idle(self, module: Module) -> Module:
         """Place a network that runs once a clip or less: on a small card, it is there only while it runs."""
@@ -73,8 +78,9 @@ class Networks:
     @cached_property
     def vae(self) -> AutoencoderKL:
         with reading(folder := self.checkpoint.folder("vae")):
-            vae = AutoencoderKL.from_pretrained(folder, torch_dtype=self.dtype)
-        return vae.requires_grad_(False).to(self.device)
+            # low_cpu_mem_usage and torch_dtype both patch torch for every thread while it loads.
+            vae = AutoencoderKL.from_pretrained(folder, low_cpu_mem_usage=False)
+        return nn.Module.to(vae.requires_grad_(False), self.device, self.dtype)  # its own `to` warns of any cast
 
     @cached_property
     def wav2vec(self) -> Wav2Vec:

@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from talking.models import from_transformers
 from talking.portrait.hallo2.checkpoint import reading
 from talking.portrait.hallo2.config import AdapterConfig
 
@@ -27,11 +28,9 @@ class TextAdapter(nn.Module):
 @torch.no_grad()
 def embed_prompts(prompts: list[str], folder: Path) -> Tensor:
     """CLIP's pooled embeddings (prompts, text width), from a folder with `tokenizer/` and `text_encoder/`."""
-    from transformers import CLIPTextModel, CLIPTokenizer
-
     with reading(folder):
-        encoder = CLIPTextModel.from_pretrained(folder / "text_encoder", dtype=torch.float32)
-        tokenizer = CLIPTokenizer.from_pretrained(folder / "tokenizer")
+        encoder = from_transformers("CLIPTextModel", folder / "text_encoder", dtype=torch.float32)
+        tokenizer = from_transformers("CLIPTokenizer", folder / "tokenizer")
     tokens = tokenizer(
         prompts, padding=True, truncation=True, max_length=encoder.config.max_position_embeddings, return_tensors="pt"
     )

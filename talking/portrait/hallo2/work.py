@@ -9,6 +9,7 @@ Beside `job.json` and `segments/`, the folder holds:
   clips/                lossless frames that no segment holds yet
 """
 
+import io
 import math
 import shutil
 import time
@@ -46,11 +47,6 @@ def segment_frames(clip_frames: int) -> int:
     return clip_frames * math.ceil(4 * enhancer.STRIDE / clip_frames)
 
 
-def weights_recipe(networks: Networks, settings: Settings) -> dict[str, str]:
-    names = ["hallo2"] + ["adapter"] * bool(settings.prompt) + ["restorer", "upsampler"] * settings.four_k
-    return {f"{name} weights": networks.fingerprint(name) for name in names}
-
-
 def write_inputs(
     folder: Path, portrait: np.ndarray, points: np.ndarray, sound: Sound, voice: Sound, prompt: str, networks: Networks
 ) -> None:
@@ -83,7 +79,7 @@ class Work:
     def __init__(self, job: Job, networks: Networks, progress: Progress) -> None:
         self.job, self.networks, self._progress = job, networks, progress
         self.settings = Settings(**{field.name: job.recipe[field.name] for field in fields(Settings)})
-        job.require(weights_recipe(networks, self.settings))
+        job.require(networks.recipe(self.settings))
         self._clip_frames = networks.config.clip_frames
         self._clips = math.ceil(job.frames / self._clip_frames)
         self._stored = _read_tensors(job.folder / "subject.safetensors")
@@ -156,9 +152,9 @@ class Work:
         )
         if not frames.isfinite().all():
             raise TalkingError("Hallo2's frames are not finite: the weights are faulty, or need half precision off.")
-        (self.job.folder / "clips").mkdir(exist_ok=True)
+        np.save(clip := io.BytesIO(), to_pictures(frames))  # writing to a file, numpy would not say why it fails
         with replacing(self._clip_path(self._next_clip)) as draft:
-            np.save(draft, to_pictures(frames))
+            draft.write_bytes(clip.getbuffer())
         self._next_clip, self._previous = self._next_clip + 1, frames[-MOTION_FRAMES:]
         state = {"next_clip": torch.tensor(self._next_clip), "previous": self._previous}
         with replacing(self.job.folder / "state.safetensors") as draft:
@@ -183,8 +179,9 @@ class Work:
                 with allowance.spending("segment"):
                     write_video(self.job.segment(index), map(self._backdrop.paste, self._squares(index)), None)
                 needed = {clip for segment in self.job.pending() for clip in self._clips_of(segment)}
-                for clip in set(self._clips_of(index)) - needed:
-                    self._clip_path(clip).unlink(missing_ok=True)
+                for path in (self.job.folder / "clips").glob("[0-9]*.npy"):
+                    if int(path.stem) not in needed:
+                        path.unlink(missing_ok=True)
             return mine
 
     def _squares(self, segment: int) -> Iterator[np.ndarray]:
