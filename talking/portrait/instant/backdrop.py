@@ -65,13 +65,16 @@ def _person(square: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def lay_over(frame: np.ndarray, moved: np.ndarray, sources: np.ndarray, background: np.ndarray) -> None:
-    """Write `moved` [h, w, 4], which was sampled at `sources` [h, w, 2], over `background` into `frame` [h, w, 3].
+def lay_over(
+    whole: np.ndarray, top: int, left: int, moved: np.ndarray, sources: np.ndarray, background: np.ndarray
+) -> None:
+    """Write `moved` [h, w, 4], which was sampled at `sources` [h, w, 2], over `background` [h, w, 3] into `whole`.
 
     On the person's soft edge, the background that came along is exchanged for the one that is there now. So at rest
     the photo comes back exactly, however wrong the matte is.
     """
-    height, width = frame.shape[:2]
+    height, width = moved.shape[:2]
+    frame = whole[top:, left:]  # a slice from the caller would be compiled once for each memory layout
     for row in range(height):
         for column in range(width):
             alpha = moved[row, column, 3]

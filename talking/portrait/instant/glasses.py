@@ -6,14 +6,10 @@ from talking.portrait.instant.look import Look
 from talking.portrait.instant.photo import LUMA, Photo
 
 
-def bridge_strength(photo: Photo, look: Look) -> float:
-    """The contrast of the strongest thin bar across the top of the nose."""
+def wears_glasses(photo: Photo, look: Look) -> bool:
+    """By the contrast of the strongest thin bar across the top of the nose."""
     light = np.log(look.sheet.blur(look.picture @ LUMA, 0.006) + 30)
     (u, v), down = photo.points[168, :2], np.linspace(-0.06, 0.17, 47)
     strip = look.sheet.read(light, *np.meshgrid(u + np.linspace(-0.035, 0.035, 9), v + down))
     slope = np.median(strip[4:] - strip[:-4], 1)
-    return float(min(slope.max(), -slope.min()))
-
-
-def wears_glasses(photo: Photo, look: Look) -> bool:
-    return bridge_strength(photo, look) > 0.05
+    return bool(min(slope.max(), -slope.min()) > 0.05)

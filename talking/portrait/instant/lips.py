@@ -46,9 +46,8 @@ class Lips(Opening):
         if self.parted:
             share = max(lengths[OPENING], 0) / self._lengths[OPENING]
             gap = own * min(share, 1) + lens * max(change[OPENING], 0)
-            gap = np.maximum(
-                gap, np.minimum(own, 0.006 + self._softness)
-            )  # the shadow where they meet, which this photo lacks
+            # The shadow where they meet, which this photo lacks.
+            gap = np.maximum(gap, np.minimum(own, 0.006 + self._softness))
         else:
             gap = lens * max(lengths[OPENING] - max(self._lengths[OPENING], 0), 0)
         half = (gap - own) / 2

@@ -80,5 +80,5 @@ class Puppet:
             skin = moved[box][..., :3]
             skin[:] = (skin + cover[..., None] * (colours - skin) + 0.5).clip(0, 255)
         frame = self._pixels.copy()
-        lay_over(frame[self._box], moved, sources, self._background)
+        lay_over(frame, self._box[0].start, self._box[1].start, moved, sources, self._background)
         return frame
