@@ -6,13 +6,15 @@ import json
 import sys
 import tomllib
 from collections.abc import Iterable, Sequence
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 from talking import models
 from talking.avatar.look import DEFAULT_BACKGROUND, DEFAULT_SUBJECT, MAX_PITCH, MAX_SIDE, MAX_YAW, Look
 from talking.errors import TalkingError
 from talking.files import input_file
-from talking.progress import TerminalProgress
+from talking.progress import Progress, TerminalProgress, silent
 from talking.result import Result
 
 Parser = argparse.ArgumentParser
@@ -91,22 +93,23 @@ def _drift(video: str, progress: TerminalProgress, as_json: bool = False, plot: 
     print(json.dumps(dataclasses.asdict(report)) if as_json else report)
 
 
-def _train_avatar(config: str | None = None, changes: Sequence[str] = (), **options: Any) -> None:
-    from talking.avatar.settings import AvatarSettings
+def _train(
+    trainer: tuple[str, str, str],
+    progress: Progress,
+    config: str | None = None,
+    changes: Sequence[str] = (),
+    **options: Any,
+) -> None:
     from talking.training.settings import read_settings
 
-    settings = read_settings(AvatarSettings, config, changes)
-    from talking.avatar.train import train_avatar
-
-    print(train_avatar(settings=settings, report=lambda line: _tell([line]), **options))
-
-
-def _train_speech(config: str | None = None, changes: Sequence[str] = (), **options: Any) -> None:
-    from talking.speech_training.train import SpeechSettings, train_speech
-    from talking.training.settings import read_settings
-
-    _tell(train_speech(settings=read_settings(SpeechSettings, config, changes), **options))
-    print(options["output"])
+    package, kind, function = trainer
+    settings = read_settings(getattr(import_module(f"talking.{package}.settings"), kind), config, changes)
+    train, leads = getattr(import_module(f"talking.{package}.train"), function), models.processes().is_main_process
+    output = train(
+        settings=settings, progress=progress if leads else silent, report=lambda line: _tell([line] * leads), **options
+    )
+    if leads:
+        print(output)
 
 
 def _models(progress: TerminalProgress, fetch: Sequence[str] = ()) -> None:
@@ -171,10 +174,11 @@ def _add_look(parser: Parser) -> None:
     _add_emotion_and_style(parser)
 
 
-def _add_trainer(trainers: Any, name: str, run: Any, about: str) -> Parser:
+def _add_trainer(trainers: Any, name: str, package: str, about: str) -> Parser:
+    run = partial(_train, (package, f"{name.capitalize()}Settings", f"train_{name}"))
     parser = _add_command(trainers, name, run, about, "DIR")
     parser.add_argument("footage", nargs="+", metavar="FOOTAGE", help="videos, or folders of them")
-    parser.add_argument("--config", metavar="FILE", help="settings in TOML")
+    parser.add_argument("--config", metavar="FILE", help="settings in TOML, or the name of a preset")
     parser.add_argument("--set", dest="changes", action="append", metavar="NAME=VALUE", help="change one setting")
     return parser
 
@@ -202,11 +206,17 @@ def _parser() -> Parser:
     parser.add_argument("--job", metavar="DIR", help="where Hallo2 keeps work that can resume")
 
     trainers = commands.add_parser("train", help="train a model").add_subparsers(required=True, metavar="MODEL")
-    parser = _add_trainer(trainers, "avatar", _train_avatar, "an avatar, from one person's videos")
+    parser = _add_trainer(trainers, "avatar", "avatar", "an avatar, from one person's videos")
     parser.add_argument(
         "--stylised", action="append", metavar="DIR", help="stylised videos of them, to learn as a style"
     )
-    _add_trainer(trainers, "speech", _train_speech, "the speech model and the face template")
+    _add_trainer(trainers, "speech", "speech_training", "the speech model and the face template")
+    start = "the weights to start from (default: the released ones)"
+    parser = _add_trainer(trainers, "hallo2", "portrait.hallo2_training", "Hallo2, or its text adapter")
+    parser.add_argument("--checkpoint", metavar="DIR", help=start)
+    parser.add_argument("--adapter", metavar="FILE", help="the text adapter to start from")
+    parser = _add_trainer(trainers, "enhancer", "portrait.enhancer_training", "the face restorer of Hallo2's 4K stage")
+    parser.add_argument("--checkpoint", metavar="DIR", help=start)
 
     parser = _add_command(commands, "eval", _evaluate, "compare an avatar with real clips of its person")
     parser.add_argument("subject", metavar="SUBJECT")

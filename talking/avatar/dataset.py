@@ -1,5 +1,6 @@
 """A person's footage, made ready to train on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,12 +15,12 @@ from talking.face.expressions import EMOTIONS, expression_of, strengths
 from talking.face.matte import polygon
 from talking.face.pose import Pose, template
 from talking.face.rig import Rig
-from talking.files import replacing
 from talking.footage.clips import Clip
 from talking.footage.labels import emotion_label
 from talking.footage.sync import synchronised
 from talking.media.images import warp
 from talking.progress import Progress, reporting
+from talking.training.rows import stored_rows
 
 _THUMBNAIL = 64
 
@@ -55,14 +56,14 @@ def choose_frames(clips: list[Clip], most: int) -> list[np.ndarray]:
 
 def prepare(clips: list[Clip], wanted: list[np.ndarray], size: int, work: Path, progress: Progress) -> Dataset:
     sources = np.array([(number, frame) for number, keep in enumerate(wanted) for frame in np.flatnonzero(keep)])
-    if not (work / "pictures.npy").exists():
-        with replacing(work / "pictures.npy") as draft, draft.open("wb") as file:
-            header = {"descr": "|u1", "fortran_order": False, "shape": (len(sources), size, size, 4)}
-            np.lib.format.write_array_header_1_0(file, header)
-            made = (picture for clip, keep in zip(clips, wanted, strict=True) for picture in cut_outs(clip, size, keep))
-            for picture in reporting(made, "Cutting out", len(sources), progress):
-                file.write(picture.tobytes())
-    pictures = np.load(work / "pictures.npy", "r")
+
+    def cut_from(first: int) -> Iterator[np.ndarray]:
+        for number in np.unique(sources[first:, 0]):
+            keep = np.isin(np.arange(len(wanted[number])), sources[first:][sources[first:, 0] == number, 1])
+            yield from cut_outs(clips[number], size, keep)
+
+    row = np.dtype((np.uint8, (size, size, 4)))
+    pictures = stored_rows(work / "pictures.rows", row, len(sources), cut_from, "Cutting out", progress)
 
     shape = np.mean([perform(clip, size, template().shape).faces.mean(0) for clip in clips], 0)
     acts = [perform(clip, size, shape) for clip in clips]

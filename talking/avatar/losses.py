@@ -1,15 +1,14 @@
 """The paper's picture losses. Pictures are premultiplied [height, width, 4], from 0 to 1."""
 
-from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from talking import models
 from talking.avatar.settings import AvatarSettings
 from talking.face import landmarks
+from talking.training.perceptual import features, perceptual
 
 _WINDOW = 11
 
@@ -25,28 +24,11 @@ def _blur_matrix(length: int, device: torch.device) -> Tensor:
 def ssim_map(a: Tensor, b: Tensor) -> Tensor:
     """Structural similarity of [channels, h, w], with the usual 11 px Gaussian window: [channels, h - 10, w - 10]."""
     down, across = (_blur_matrix(length, a.device) for length in a.shape[1:])
-    mean_a, mean_b, squares, product = down @ torch.stack([a, b, a * a + b * b, a * b]) @ across.T
+    with torch.autocast(a.device.type, enabled=False):  # the variances are small differences of these
+        mean_a, mean_b, squares, product = down @ torch.stack([a, b, a * a + b * b, a * b]) @ across.T
     mean_product, mean_squares = mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
     brightness = (2 * mean_product + 0.01**2) / (mean_squares + 0.01**2)
     return brightness * (2 * (product - mean_product) + 0.03**2) / (squares - mean_squares + 0.03**2)
-
-
-@cache
-def _resnet(device: torch.device) -> nn.ModuleList:
-    net = models.from_transformers("ResNetForImageClassification", "resnet").resnet
-    return nn.ModuleList([net.embedder.embedder, nn.Sequential(net.embedder.pooler, net.encoder.stages[0])]).to(device)
-
-
-def _features(picture: Tensor) -> Iterator[Tensor]:
-    x = (picture[None] - 0.45) / 0.225
-    for stage in _resnet(picture.device):
-        x = stage(x)
-        yield x[0]
-
-
-def perceptual(a: Tensor, b: Tensor) -> Tensor:
-    """The distance between the early ResNet-18 features of two RGB crops [3, h, w]."""
-    return torch.stack([(p - q).abs().mean() for p, q in zip(_features(a), _features(b), strict=True)]).sum()
 
 
 def picture_losses(
@@ -70,17 +52,17 @@ def picture_losses(
         "ssim": weights.ssim * (1 - ssim_map(drawn, real).mean()),
     }
     if weights.perceptual and step % 3 == 0:
-        losses["perceptual"] = 3 * weights.perceptual * perceptual(drawn, real)
+        losses["perceptual"] = 3 * weights.perceptual * perceptual(drawn[None], real[None])
     return losses
 
 
 def style_statistics(picture: Tensor, mask: Tensor | None = None) -> Tensor:
-    """The mean and deviation [256] of each of those features in `picture` [3, h, w], or in its `mask` [h, w]."""
+    """The mean and deviation [256] of each perceptual feature in `picture` [3, h, w], or in its `mask` [h, w]."""
     parts = []
     if mask is not None:
         (top, left), (bottom, right) = (corner.tolist() for corner in mask.nonzero().aminmax(dim=0))
         picture, mask = picture[:, top : bottom + 1, left : right + 1], mask[top : bottom + 1, left : right + 1]
-    for feature in _features(picture):
+    for (feature,) in features(picture[None]):
         values = feature.flatten(1)
         if mask is not None:
             share = nn.functional.adaptive_avg_pool2d(mask[None].float(), (feature.shape[1], feature.shape[2]))

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from talking.errors import TalkingError
+from talking.training.settings import require_ranges
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,4 @@ class AvatarSettings:
     extrinsic_style: float = 0.002
 
     def __post_init__(self) -> None:
-        for name, low, high in (
-            ("steps", 1, 10**7),
-            ("size", 128, 1024),
-            ("most_frames", 10, 50_000),
-            ("neutral_share", 0, 1),
-        ):
-            if not low <= getattr(self, name) <= high:
-                raise TalkingError(f"The setting {name} must be from {low} to {high}, not {getattr(self, name)}.")
+        require_ranges(self, steps=(1, 10**7), size=(128, 1024), most_frames=(10, 50_000), neutral_share=(0, 1))

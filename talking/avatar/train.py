@@ -44,7 +44,6 @@ def train_avatar(
     Each folder in `stylised` holds videos of the person that another tool has stylised, and becomes a named style.
     """
     settings, state = settings or AvatarSettings(), models.processes()
-    report = report if state.is_main_process else lambda _line: None
     if stylised and not settings.style_steps:
         raise TalkingError("Stylised videos are learned in the third stage, so style_steps cannot be 0.")
     videos, folder = find_videos(footage), output_file(Path(output) / "avatar.json").parent
@@ -98,14 +97,7 @@ def _third_stage(
     ]
     torch.manual_seed(settings.seed)
     trainee = StyleTrainee(avatar, lessons, settings.style_steps, settings.extrinsic_style)
-    work.mkdir(exist_ok=True)
-    train(
-        trainee,
-        settings.style_steps,
-        work,
-        settings.seed,
-        lambda _task, done, total: progress("Training styles", done, total),
-    )
+    train(trainee, settings.style_steps, work, settings.seed, progress)
     avatar = avatar.changed(
         style_colours=trainee.colours(), style_proportions=torch.stack([lesson.proportions for lesson in lessons])
     )

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from accelerate import Accelerator
+from accelerate.utils import broadcast_object_list
 from scipy.spatial import KDTree
 from torch import Tensor, nn
 
@@ -159,8 +160,9 @@ class AvatarTrainee(Trainee):
     def forward(self, step: int, random: np.random.Generator) -> dict[str, Tensor]:
         settings, data, size = self.settings, self.data, self.settings.size
         frame = int(random.integers(len(data.sources)))
-        gaussians, deformation, features = self._pose(frame, step)
-        image, points = rasterize(_reordered(gaussians, random), self.camera), data.pixels[frame]
+        with torch.autocast(self.device.type, enabled=False):  # 16 bits would misplace a Gaussian by a pixel
+            gaussians, deformation, features = self._pose(frame, step)
+            image, points = rasterize(_reordered(gaussians, random), self.camera), data.pixels[frame]
         target = torch.tensor(data.pictures[frame], device=image.device).float().mul_(1 / 255)
         if data.other_hair[frame]:
             target = torch.where(
@@ -174,7 +176,8 @@ class AvatarTrainee(Trainee):
         if settings.smoothness and step % 6 == 1 and np.array_equal(np.diff(around, axis=0), [[0, 1]] * 2):
             some = slice(step // 6 % 4, None, 4)
             controls = self.drives.controls[frame - 1 : frame + 2].clamp(*self.avatar.control_range)
-            before, now, after = self.avatar.deformer(features[some], self.avatar.control_points[some], controls)
+            with torch.autocast(self.device.type, enabled=False):
+                before, now, after = self.avatar.deformer(features[some], self.avatar.control_points[some], controls)
             losses["smoothness"] = 6 * settings.smoothness * (now - (before + after) / 2).square().mean()
         return losses
 
@@ -194,8 +197,9 @@ class AvatarTrainee(Trainee):
         every = max(1, steps // 12)
         if not self.settings.densify or step >= _SPLIT_ROUNDS * every or self.offsets.grad is None:
             return
-        self.pull += self.offsets.grad[:, 0].abs() + self.offsets.grad[:, 1].abs()
-        if (step + 1) % every == 0:
+        if not accelerator.optimizer_step_was_skipped:  # float16 overflowed
+            self.pull += self.offsets.grad[:, 0].abs() + self.offsets.grad[:, 1].abs()
+        if (step + 1) % every == 0 and optimizer.state[self.offsets]:
             self._split(1 / (_SPLIT_ROUNDS - step // every), optimizer)
 
     def _split(self, share: float, optimizer: torch.optim.Optimizer) -> None:
@@ -203,7 +207,10 @@ class AvatarTrainee(Trainee):
         pixel = 2 / self.settings.size / float(avatar.rest_poses()[1].scale)
         pull = self.pull * self.seen
         avatar.details.copy_(self.details * self._constants()["detail"])
-        parents, children = densify.choose_splits(avatar, attributes, pull, share, np.log(0.7 * pixel))
+        splits = densify.choose_splits(avatar, attributes, pull, share, np.log(0.7 * pixel))
+        # Rounding may differ between devices, and the replicas must not.
+        shared = broadcast_object_list([part.cpu() for part in (*splits, attributes[splits[0]])])
+        parents, children, splitting = (part.to(self.device) for part in shared)
         changing = parents < self.details.shape[1]
 
         def with_moments(parameter: Tensor) -> list[Tensor]:
@@ -214,7 +221,7 @@ class AvatarTrainee(Trainee):
             tensor[children] = tensor[parents]
         for tensor in with_moments(self.details):
             tensor[:, children[changing]] = tensor[:, parents[changing]]
-        for half, change in zip((parents, children), densify.halves(attributes[parents]), strict=True):
+        for half, change in zip((parents, children), densify.halves(splitting), strict=True):
             avatar.attributes[half] += change
         avatar.rows = avatar.rows.clone()  # a new tensor makes the avatar rebuild its skin
         self.pull.zero_()

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +13,12 @@ from talking.errors import TalkingError
 from talking.face.tracker import Follower
 from talking.files import PathLike, cache_folder, fingerprint, input_file, replacing
 from talking.media.audio import FPS, Sound
-from talking.media.video import read_frames
+from talking.media.video import MAX_TRACKED_SECONDS, picture_start, read_frames
 from talking.progress import Progress, reporting, silent
 from talking.threads import in_order
 
 _SUFFIXES = {".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".flv", ".mpg", ".mpeg", ".mts", ".ts", ".wmv", ".3gp"}
+_SLACK = 5  # frames by which the streams of an ordinary file start or end apart
 
 
 @dataclass
@@ -25,6 +27,7 @@ class Clip:
     sound: Sound
     points: np.ndarray  # [frames, 478, 3] in pixels, NaN where no face was found; frame 0 is the sound's start
     most_faces: int
+    unheard: int = 0  # frames that were left out because the sound had ended
 
     @property
     def found(self) -> np.ndarray:
@@ -32,7 +35,7 @@ class Clip:
         return np.isfinite(self.points[:, 0, 0])
 
     def frames(self) -> Iterator[np.ndarray]:
-        return read_frames(self.path, self.sound.start)
+        return islice(read_frames(self.path, self.sound.start), len(self.points))
 
 
 def find_videos(sources: Sequence[PathLike]) -> list[Path]:
@@ -43,7 +46,7 @@ def find_videos(sources: Sequence[PathLike]) -> list[Path]:
             videos.append(input_file(source))
             continue
         inside = sorted(p for p in source.rglob("*") if p.suffix.lower() in _SUFFIXES and not p.name.startswith("."))
-        if not inside:
+        if not (inside := [path for path in inside if path.is_file()]):
             raise TalkingError(f"{source}: the folder has no videos.")
         videos += inside
     return list(dict.fromkeys(videos))
@@ -54,16 +57,26 @@ def recipe_of(videos: Sequence[Path]) -> dict[str, object]:
     return {"footage": hashlib.sha256("".join(map(fingerprint, videos)).encode()).hexdigest()}
 
 
-def track_clip(path: Path) -> Clip:
-    sound = Sound(path)
-    stored = cache_folder("tracks-1") / f"{fingerprint(path)}.safetensors"
+def track_face(path: Path, start: float | None) -> tuple[np.ndarray, int]:
+    """The points [frames, 478, 3] of `read_frames(path, start)`, and the most faces seen. `start` is the sound's."""
+    stored = cache_folder("tracks-1") / f"{fingerprint(path)}{'-mute' if start is None else ''}.safetensors"
     if not stored.exists():
         follower = Follower()
-        points = follower.track(read_frames(path, sound.start))
+        points = follower.track(read_frames(path, start, MAX_TRACKED_SECONDS))
         with replacing(stored) as draft:
             save_file({"points": points, "most_faces": np.array([follower.most_faces])}, draft)
     track = load_file(stored)
-    clip = Clip(path, sound, track["points"], int(track["most_faces"][0]))
+    return track["points"], int(track["most_faces"][0])
+
+
+def track_clip(path: Path) -> Clip:
+    """Only what is both seen and heard counts: frames before the picture starts are not `found`."""
+    sound = Sound(path, MAX_TRACKED_SECONDS)
+    points, most_faces = track_face(path, sound.start)
+    if (late := round((picture_start(path) - sound.start) * FPS)) > _SLACK:
+        points[:late] = np.nan
+    heard = points[: sound.frames] if len(points) > sound.frames + _SLACK else points
+    clip = Clip(path, sound, heard, most_faces, len(points) - len(heard))
     if clip.found.sum() < FPS // 2:
         raise TalkingError(f"{path}: no face was found, seen from the front, for as long as half a second.")
     return clip
@@ -76,6 +89,8 @@ def track_clips(videos: Sequence[Path], progress: Progress = silent) -> tuple[li
         try:
             return track_clip(path)
         except TalkingError as error:
+            if not str(error).startswith(f"{path}: "):
+                raise  # a full disk or a failed download is no fault of this clip
             return error
 
     results = list(reporting(in_order(attempt, videos), "Tracking faces", len(videos), progress))
@@ -88,6 +103,8 @@ def track_clips(videos: Sequence[Path], progress: Progress = silent) -> tuple[li
     notes = [f"Left out {fault}" for fault in faults]
     if lost := sum(int((~clip.found).sum()) for clip in clips):
         notes.append(f"Left out {lost} frames in which the face is missing or in profile.")
+    if unheard := sum(clip.unheard for clip in clips):
+        notes.append(f"Left out {unheard} frames that come after the end of the sound.")
     notes += [
         f"{clip.path} has {clip.most_faces} faces; the largest was used." for clip in clips if clip.most_faces > 1
     ]

@@ -2,8 +2,9 @@
 
 import json
 import sys
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,28 +16,22 @@ from torch.nn.functional import interpolate, smooth_l1_loss
 
 from talking.errors import TalkingError
 from talking.face.articulation import OPENING, articulation_of
-from talking.face.pose import TEMPLATE_FILE, to_face_space
+from talking.face.pose import TEMPLATE_FILE, Template, to_face_space
 from talking.files import PathLike, output_file, replacing
-from talking.footage.clips import find_videos, recipe_of, track_clips
+from talking.footage.clips import Clip, find_videos, recipe_of, track_clips
 from talking.models import processes
-from talking.progress import Progress, reporting, silent
+from talking.progress import Progress, silent
 from talking.speech import whisper
 from talking.speech.model import UNIT, VERSION, WINDOW, Articulator, hear
-from talking.speech_training.takes import Sentence, make_sentence, make_take
+from talking.speech_training.settings import SpeechSettings
+from talking.speech_training.takes import make_sentence, make_take
 from talking.speech_training.template import build_template
 from talking.threads import torch_in_order
 from talking.training.loop import Trainee, train
+from talking.training.rows import stored_rows
 from talking.training.settings import work_folder
 
-
-@dataclass(frozen=True)
-class SpeechSettings:
-    steps: int = 4000
-    takes: int = 1600  # ten-second examples, 0.4 MB each on disk
-    hold_out_every: int = 16  # the first clip and every 16th after it are left for testing; 0 keeps all
-    seed: int = 0
-    credit: str = ""
-    licence: str = ""
+_TAKE = np.dtype([("features", "f2", (WINDOW, whisper.FEATURES)), ("values", "f4", (WINDOW, 4))])
 
 
 class SpeechTrainee(Trainee):
@@ -46,12 +41,12 @@ class SpeechTrainee(Trainee):
 
     def forward(self, step: int, random: np.random.Generator) -> dict[str, Tensor]:
         chosen, start = random.integers(len(self.takes), size=12), random.integers(WINDOW // 2 + 1)
-        device = self.articulator.exit.weight.device
+        device = self.device
         features = torch.from_numpy(self.takes["features"][chosen, start : start + WINDOW // 2]).to(device).float()
         target = torch.from_numpy(self.takes["values"][chosen, start : start + WINDOW // 2]).to(device)
         target = target / target.new_tensor(UNIT)
         # Heavy noise leaves only the features' strongest directions, which are the ones that other voices share.
-        found = self.articulator(features + 2 * torch.randn_like(features[0]))
+        found = self.articulator(features + 2 * torch.randn_like(features[0])).float()
         # Where the lips meet, aim below zero, so that an unsure answer still shuts them.
         shut = (target < 0.15) & (torch.arange(4, device=device) == OPENING)
         error = torch.where(shut, 2 * (found + 0.3).clamp_min(0), found - target)
@@ -80,28 +75,31 @@ class SpeechTrainee(Trainee):
         return model
 
 
-def _record_takes(path: Path, sentences: list[Sentence], settings: SpeechSettings, progress: Progress) -> None:
-    layout = np.dtype([("features", "f2", (WINDOW, whisper.FEATURES)), ("values", "f4", (WINDOW, 4))])
+def _record_takes(clips: list[Clip], template: Template, settings: SpeechSettings, first: int) -> Iterator[np.ndarray]:
+    faces = (to_face_space(clip.points, template.shape)[0] for clip in clips)
+    sentences = [
+        make_sentence(clip.sound.read(), articulation_of(face, template.with_opening))
+        for clip, face in zip(clips, faces, strict=True)
+    ]
     device = processes().device
     whisper.encoder(device)  # loaded here, so that the threads share one
 
-    def record(index: int) -> tuple[np.ndarray, np.ndarray]:
+    def record(index: int) -> np.ndarray:
         sound, values = make_take(sentences, np.random.default_rng([settings.seed, index]))
         mel = interpolate(whisper.log_mel(torch.from_numpy(sound)[None].to(device)), 4 * WINDOW, mode="linear")
-        return hear(mel)[0].half().cpu().numpy(), values
+        return np.array((hear(mel)[0].half().cpu().numpy(), values), _TAKE)
 
-    with replacing(path) as draft:
-        takes = np.lib.format.open_memmap(draft, "w+", layout, (settings.takes,))
-        recorded = reporting(torch_in_order(record, range(settings.takes)), "Listening", settings.takes, progress)
-        for index, take in enumerate(recorded):
-            takes[index] = take
-        takes.flush()
+    return torch_in_order(record, range(first, settings.takes))
 
 
 def train_speech(
-    footage: Sequence[PathLike], output: PathLike, settings: SpeechSettings, progress: Progress = silent
-) -> list[str]:
-    """Write a speech model and face template to the folder `output`, and return notes on the footage."""
+    footage: Sequence[PathLike],
+    output: PathLike,
+    settings: SpeechSettings,
+    progress: Progress = silent,
+    report: Callable[[str], None] = print,
+) -> Path:
+    """Write a speech model and face template to the folder `output`."""
     output = output_file(Path(output) / "speech.json").parent
     videos, every = find_videos(footage), settings.hold_out_every
     held_out = videos[::every] if every and len(videos) > every else []
@@ -114,17 +112,15 @@ def train_speech(
         clips = [clip for clip in clips if clip.found.all()]
         if not clips:
             raise TalkingError("The speech model needs clips that show the face in every frame, and there is none.")
+        for note in notes:
+            report(note)
         template = build_template([clip.points for clip in clips])
-        if not (work / "takes.npy").exists():
-            faces = (to_face_space(clip.points, template.shape)[0] for clip in clips)
-            sentences = [
-                make_sentence(clip.sound.read(), articulation_of(face, template.with_opening))
-                for clip, face in zip(clips, faces, strict=True)
-            ]
-            _record_takes(work / "takes.npy", sentences, settings, progress)
+        record = partial(_record_takes, clips, template, settings)
+        takes = stored_rows(work / "takes.rows", _TAKE, settings.takes, record, "Listening", progress)
     torch.manual_seed(settings.seed)
-    trainee = SpeechTrainee(np.load(work / "takes.npy", "r"), settings.steps)
-    if train(trainee, settings.steps, work, settings.seed, progress).is_main_process:
+    trainee = SpeechTrainee(takes, settings.steps)
+    train(trainee, settings.steps, work, settings.seed, progress)
+    if processes().is_main_process:
         about = {"version": VERSION, **asdict(settings), "clips": len(clips), "held_out": [v.name for v in held_out]}
         with replacing(output / "articulator.safetensors") as draft:
             save_file(trainee.finished().state_dict(), draft)
@@ -132,7 +128,7 @@ def train_speech(
             save_arrays(template._asdict(), draft)
         with replacing(output / "speech.json") as draft:
             draft.write_text(json.dumps(about, indent=1) + "\n")
-    return notes
+    return output
 
 
 if __name__ == "__main__":

@@ -1,26 +1,35 @@
 """The loop that trains every model."""
 
+import copy
 import time
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate import Accelerator, DistributedDataParallelKwargs, DistributedType
 from PIL import Image
 from torch import Tensor, nn
+from torch.distributed.tensor import DTensor
 
 from talking.errors import TalkingError
-from talking.files import replacing
+from talking.files import replacing, writing
 from talking.models import processes
 from talking.progress import Progress, silent
-from talking.training.checkpoints import load_checkpoint, save_checkpoint
+from talking.training.checkpoints import load_optimizer, load_weights, save_checkpoint, steps_done
 
-_LOG_STEPS, _CHECKPOINT_SECONDS = 100, 60
+_LOG_STEPS, _CHECKPOINT_SECONDS = 20, 60
+_CHECKPOINT_SHARE = 0.05  # of the time; a full-size Hallo2 takes a minute to write
 
 
 class Trainee(nn.Module):
     """A model with its data and losses. All that changes in training must be in its state dict."""
+
+    task = "Training"
+    largest_gradient: float | None = None  # its norm is clipped to this
+    # The classes that FSDP shards one by one, under accelerate's name. Weights may then be read only in `forward`.
+    _no_split_modules: tuple[str, ...] = ()
+    device = torch.device("cpu")  # set by the loop
 
     def forward(self, step: int, random: np.random.Generator) -> dict[str, Tensor]:
         """Draw a batch with `random`, and return its weighted losses by name."""
@@ -34,35 +43,61 @@ class Trainee(nn.Module):
         return 1.0
 
     def after_step(self, step: int, optimizer: torch.optim.Optimizer, accelerator: Accelerator) -> None:
-        """Runs while the step's gradients are still there."""
+        """Runs while the step's gradients are still there. They are the same in every process."""
 
     def preview(self) -> np.ndarray | None:
-        """A picture of how far training has come: uint8 [h, w, 3]."""
+        """A picture of how far training has come: uint8 [h, w, 3]. Only the main process calls it."""
         return None
 
 
-def train(trainee: Trainee, steps: int, folder: Path, seed: int, progress: Progress = silent) -> Accelerator:
+def train(trainee: Trainee, steps: int, folder: Path, seed: int, progress: Progress = silent) -> None:
     """Train for `steps`, carrying on from the checkpoint in `folder` if there is one.
 
     Each step's randomness depends only on the seed, the step and the process, so a resumed run equals an unbroken one.
     """
+    checkpoint = folder / "checkpoint.safetensors"
+    first = steps_done(checkpoint)
     accelerator = Accelerator(
         cpu=processes().device.type == "cpu",
         log_with="tensorboard",
         project_dir=folder,
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)],
     )
-    accelerator.init_trackers("logs")
-    plain_optimizer = trainee.to(accelerator.device).make_optimizer()
+    sharded = accelerator.distributed_type == DistributedType.FSDP
+    if sharded and not (trainee._no_split_modules and accelerator.is_fsdp2):
+        raise TalkingError("Only Hallo2 and its enhancer train under FSDP, of version 2. Use presets/accelerate.")
+    # Sharding changes a module for good, and the caller needs a whole one afterwards.
+    working = copy.deepcopy(trainee) if sharded else trainee.to(accelerator.device)
+    working.device = accelerator.device
+    if first < steps:
+        with writing(folder / "logs"):
+            accelerator.init_trackers("logs", init_kwargs={"tensorboard": {"purge_step": first + 1}})
+        try:
+            _run(working, range(first, steps), checkpoint, seed, accelerator, progress)
+        finally:
+            for tracker in accelerator.trackers:
+                tracker.finish()
+    accelerator.wait_for_everyone()
+    accelerator.free_memory()
+    if sharded or first == steps:
+        load_weights(checkpoint, trainee)
+    vars(trainee).pop("forward", None)  # accelerate's autocast wrapper
+    trainee.eval()
+
+
+def _run(
+    trainee: Trainee, steps: range, checkpoint: Path, seed: int, accelerator: Accelerator, progress: Progress
+) -> None:
+    plain_optimizer = trainee.make_optimizer()
     rates = [group["lr"] for group in plain_optimizer.param_groups]
-    checkpoint = folder / "checkpoint.safetensors"
-    first = load_checkpoint(checkpoint, trainee, plain_optimizer)
     model, optimizer = accelerator.prepare(trainee.train(), plain_optimizer)
-    progress = progress if accelerator.is_main_process else silent
+    if steps.start:
+        load_weights(checkpoint, trainee)
+        load_optimizer(checkpoint, plain_optimizer, accelerator)
     totals: dict[str, Tensor | float] = defaultdict(float)
-    saved_at = time.monotonic()
-    for step in range(first, steps):
-        progress("Training", step, steps)
+    save_at = time.monotonic() + _CHECKPOINT_SECONDS
+    for step in steps:
+        progress(trainee.task, step, steps.stop)
         for group, rate in zip(optimizer.param_groups, rates, strict=True):
             group["lr"] = rate * trainee.rate(step, group)
         random = np.random.default_rng([seed, step, accelerator.process_index])
@@ -71,42 +106,57 @@ def train(trainee: Trainee, steps: int, folder: Path, seed: int, progress: Progr
             with accelerator.accumulate(model):
                 losses = model(step, random)
                 accelerator.backward(sum(losses.values()))
+                if accelerator.sync_gradients and trainee.largest_gradient:
+                    accelerator.clip_grad_norm_(model.parameters(), trainee.largest_gradient)
                 optimizer.step()
             for name, loss in losses.items():
-                totals[name] += loss.detach()
+                totals[name] += loss.detach() / accelerator.gradient_accumulation_steps
         with torch.no_grad():
             trainee.after_step(step, plain_optimizer, accelerator)
         optimizer.zero_grad()
-        if (step + 1) % _LOG_STEPS and step + 1 < steps:
+        done = step + 1
+        if done % _LOG_STEPS and done < steps.stop:
             continue
-        means = {
-            name: float(total) / (step % _LOG_STEPS + 1) / accelerator.gradient_accumulation_steps
-            for name, total in totals.items()
-        }
+        means = {name: float(total) / (step % _LOG_STEPS + 1) for name, total in totals.items()}
         totals.clear()
-        if not accelerator.reduce(torch.tensor(sum(means.values()), device=accelerator.device)).isfinite():
-            raise TalkingError(
-                f"Training stopped by step {step + 1}: the loss is not finite. {folder} keeps what was saved before."
-            )
-        accelerator.log(means, step + 1)
-        if accelerator.is_main_process and (step + 1 == steps or time.monotonic() > saved_at + _CHECKPOINT_SECONDS):
-            save_checkpoint(checkpoint, trainee, plain_optimizer, step + 1)
-            _save_preview(trainee, folder, step + 1, accelerator)
-            saved_at = time.monotonic()
-    progress("Training", steps, steps)
-    accelerator.wait_for_everyone()
-    for tracker in accelerator.trackers:
-        tracker.finish()
-    trainee.eval()
-    return accelerator
+        _require_finite(sum(means.values()), done, checkpoint, accelerator)
+        with writing(checkpoint.parent / "logs"):
+            accelerator.log(means, done)
+        if _summed(accelerator.is_main_process and (done == steps.stop or time.monotonic() >= save_at), accelerator):
+            begun = time.monotonic()
+            # The last gradient may have been bad although its loss was not.
+            _require_finite(_size_of(trainee), done, checkpoint, accelerator)
+            save_checkpoint(checkpoint, trainee, plain_optimizer, done, accelerator)
+            _save_preview(trainee, checkpoint.parent, done, accelerator)
+            save_at = begun + max(_CHECKPOINT_SECONDS, (time.monotonic() - begun) / _CHECKPOINT_SHARE)
+    progress(trainee.task, steps.stop, steps.stop)
+
+
+def _summed(value: float, accelerator: Accelerator) -> Tensor:
+    """Over the processes, so that all decide alike."""
+    return accelerator.reduce(torch.tensor(float(value), device=accelerator.device), "sum")
+
+
+def _size_of(trainee: Trainee) -> float:
+    weights = (weight.detach() for weight in trainee.parameters() if weight.requires_grad)
+    return float(sum((weight.to_local() if isinstance(weight, DTensor) else weight).sum() for weight in weights))
+
+
+def _require_finite(value: float, step: int, checkpoint: Path, accelerator: Accelerator) -> None:
+    if not _summed(value, accelerator).isfinite():
+        kept = f"{checkpoint} keeps step {good}" if (good := steps_done(checkpoint)) else "Nothing had been saved"
+        raise TalkingError(
+            f"Training stopped by step {step}: the loss or the weights are not finite. {kept}. "
+            "A lower learning rate, or bf16 in place of fp16, may help."
+        )
 
 
 @torch.no_grad()
 def _save_preview(trainee: Trainee, folder: Path, step: int, accelerator: Accelerator) -> None:
-    picture = trainee.eval().preview()
+    picture = trainee.eval().preview() if accelerator.is_main_process else None
     trainee.train()
     if picture is not None:
-        (folder / "previews").mkdir(exist_ok=True)
         with replacing(folder / "previews" / f"{step:06}.jpg") as draft:
             Image.fromarray(picture).save(draft, quality=92)
-        accelerator.get_tracker("tensorboard").log_images({"preview": picture[None]}, step, dataformats="NHWC")
+        with writing(folder / "logs"):
+            accelerator.get_tracker("tensorboard").log_images({"preview": picture[None]}, step, dataformats="NHWC")

@@ -22,6 +22,8 @@ _FIT_EXTRINSIC = 0.02  # the named styles are drawn to suit the Gaussians; other
 class StyleTrainee(Trainee):
     """Strokes are a colour for each Gaussian that a view shows. The predictor learns them, and paints the rest."""
 
+    task = "Training styles"
+
     def __init__(self, avatar: Avatar, lessons: list[Lesson], steps: int, extrinsic: float) -> None:
         super().__init__()
         self.lessons, self.steps, self.extrinsic = lessons, steps, extrinsic
@@ -48,7 +50,8 @@ class StyleTrainee(Trainee):
     def _draw(self, colours: Tensor, view: View) -> Tensor:
         # Every Gaussian is drawn as it is, but takes only its share of this view's gradient.
         colours = colours.detach().lerp(colours, view.weights[:, None])
-        return rasterize(view.gaussians._replace(harmonics=(colours[:, None] - 0.5) / SH_CONSTANT), view.camera)
+        with torch.autocast(colours.device.type, enabled=False):
+            return rasterize(view.gaussians._replace(harmonics=(colours[:, None] - 0.5) / SH_CONSTANT), view.camera)
 
     def forward(self, step: int, random: np.random.Generator) -> dict[str, Tensor]:
         turn, index = divmod(step, len(self.lessons))

@@ -98,7 +98,7 @@ class AudioTransformer(Entry):
         self.norm3 = nn.LayerNorm(inner)
         self.ff = FeedForward(inner)
         self.proj_out = nn.Linear(inner, width)
-        for parameter in self.branch_outputs.parameters():
+        for parameter in self.proj_out.parameters():  # so that training starts from the model of single frames
             nn.init.zeros_(parameter)
 
     def prepare(self, audio: Tensor, masks: Tensor, weights: tuple[float, float, float]) -> Prepared:
@@ -147,7 +147,7 @@ class MotionTransformer(Entry):
         self.ff_norm = nn.LayerNorm(width)
         self.ff = FeedForward(width)
         self.proj_out = nn.Linear(width, width)
-        for parameter in self.proj_out.parameters():  # so that training starts from the model of single frames
+        for parameter in self.proj_out.parameters():  # likewise
             nn.init.zeros_(parameter)
 
     def prepare(self, motion: Tensor) -> Prepared:

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from pickle import UnpicklingError
@@ -12,13 +13,14 @@ from safetensors import SafetensorError, safe_open
 
 from talking import models
 from talking.errors import TalkingError
-from talking.files import input_file
+from talking.files import input_file, replacing
 
 Config = TypeVar("Config")
 
 VERSION = "1"
 _SUBFOLDERS = {"vae": "sd-vae-ft-mse", "wav2vec": "wav2vec/wav2vec2-base-960h", "clip": "stable-diffusion-v1-5"}
-_NETWORKS = ("hallo2", "restorer", "upsampler")
+_NETWORKS = ("hallo2", "restorer", "upsampler", "codebook")
+_PARTS = (*_NETWORKS, *_SUBFOLDERS, "identity")
 
 
 def _first_file(name: str) -> str:
@@ -56,6 +58,18 @@ class Checkpoint:
     def file(self, name: str) -> Path:
         """The same for a part that is one file."""
         return self._own(name) or self.folder(name) / _first_file(name)
+
+    def share(self, output: Path, trained: Sequence[str]) -> None:
+        """Copy this folder's other parts to `output`, so that it can take its place. Networks that are there stay."""
+        if not self.root or self.root.samefile(output):
+            return
+        for name in _PARTS:
+            if name in trained or own_path(output, name).exists():
+                continue
+            folder, own = self.root / _SUBFOLDERS.get(name, ""), self._own(name)
+            for file in filter(Path.is_file, [own] if own else [folder / file for file in models.MODELS[name].files]):
+                with replacing(output / file.relative_to(self.root)) as draft:
+                    shutil.copyfile(file, draft)
 
     def config(self, name: str, kind: type[Config]) -> Config:
         """A network's shape, without fetching anything."""

@@ -1,6 +1,7 @@
 """The shapes of the networks. The defaults are those of the released weights."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
 
 MOTION_FRAMES = 2
 TIME_POSITIONS = 32
@@ -8,6 +9,13 @@ AUDIO_WINDOW = 5
 IDENTITY_SIZE = 512
 LATENT_CHANNELS = 4
 VAE_STRIDE = 8
+LARGEST_SIZE = 2048
+
+
+def _require_multiples(widths: Sequence[int], **divisors: int) -> None:
+    for name, divisor in divisors.items():
+        if any(width % divisor for width in widths):
+            raise ValueError(f"the widths {list(widths)} must divide into {divisor} {name}")
 
 
 @dataclass(frozen=True)
@@ -29,8 +37,11 @@ class AnimationConfig:
 
     def __post_init__(self) -> None:
         stride = VAE_STRIDE * 2 ** (len(self.widths) - 1)
-        if self.size % stride:
-            raise ValueError(f"size must be a multiple of {stride}")
+        if self.size % stride or not 0 < self.size <= LARGEST_SIZE:
+            raise ValueError(f"size must be a multiple of {stride}, up to {LARGEST_SIZE}")
+        if any(value == 0 and value is not False for value in astuple(self)) or len(self.locator_widths) != 4:
+            raise ValueError("no count can be 0, and locator_widths must have four entries")
+        _require_multiples(self.widths, groups=self.groups, heads=self.heads, halves=2)
         if not MOTION_FRAMES <= self.clip_frames <= TIME_POSITIONS - MOTION_FRAMES:
             raise ValueError(f"clip_frames must be from {MOTION_FRAMES} to {TIME_POSITIONS - MOTION_FRAMES}")
 
@@ -52,6 +63,15 @@ class RestorerConfig:
     transformer_width: int = 512
     transformer_layers: int = 9
     heads: int = 8
+
+    def __post_init__(self) -> None:
+        stride = 2 ** (len(self.widths) - 1)
+        if self.size % stride or not 2 * stride <= self.size <= LARGEST_SIZE:
+            raise ValueError(f"size must be a multiple of {stride}, from {2 * stride} to {LARGEST_SIZE}")
+        if 0 in astuple(self) or len(self.widths) < 3:
+            raise ValueError("no count can be 0, and widths must have three entries or more")
+        _require_multiples(self.widths, groups=self.groups)
+        _require_multiples([self.transformer_width], heads=self.heads)
 
 
 @dataclass(frozen=True)

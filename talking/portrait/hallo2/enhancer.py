@@ -35,6 +35,11 @@ def upsample(upsampler: Upsampler, picture: np.ndarray) -> np.ndarray:
     return to_pictures(upsampler.tiled(pictures).float() * 2 - 1)[0]
 
 
+def face_to_frame(points: np.ndarray, size: int) -> np.ndarray:
+    """The similarity (2, 3) from the restorer's square to the frame in which the face is at `points`."""
+    return align(points, _TEMPLATE * size / _TEMPLATE_SIDE)
+
+
 def smoothed_faces(frames: np.ndarray, fallback: np.ndarray) -> np.ndarray:
     """Each frame's face (frames, 478, 2), averaged with the `CONTEXT` before it. A lost face stays where it was.
 
@@ -72,7 +77,7 @@ def enhance(
     """Yield (side, side, 3) for each of the square `frames` after the first `lead`. `points` is the portrait's face."""
     size, scale = restorer.config.size, side / frames.shape[1]
     tracked = smoothed_faces(frames, points)
-    to_frames = [align(face, _TEMPLATE * size / _TEMPLATE_SIDE) for face in tracked]
+    to_frames = [face_to_frame(face, size) for face in tracked]
     aligned = np.stack([warp(frame, to_frame, (size, size)) for frame, to_frame in zip(frames, to_frames, strict=True)])
     for index, restored in enumerate(restore(restorer, to_tensor(aligned), lead, fidelity), lead):
         to_face = cv2.invertAffineTransform(to_frames[index] * scale)

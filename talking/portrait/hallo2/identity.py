@@ -1,6 +1,7 @@
 """Who the portrait shows, as the ArcFace embedding that the released weights were trained on."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -16,8 +17,8 @@ _TEMPLATE = np.array(
 )
 
 
-def embed_identity(picture: np.ndarray, points: np.ndarray, model: Path) -> np.ndarray:
-    """The face `points` (478, 2) of `picture` (h, w, 3) -> (512,), raw and not normalised, as in the release."""
+def recogniser(model: Path) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """From a picture (h, w, 3) and its face's points (478, 2) to (512,), raw and not normalised, as in the release."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import
     import onnxruntime
 
@@ -26,6 +27,14 @@ def embed_identity(picture: np.ndarray, points: np.ndarray, model: Path) -> np.n
         session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors share no base class
         raise TalkingError(f"{model}: cannot be read as an ONNX model; it is damaged or cut off.") from error
-    face = warp(picture, align(points, _TEMPLATE), (_SIDE, _SIDE), cv2.BORDER_CONSTANT)
-    batch = face.transpose(2, 0, 1)[None].astype(np.float32) / 127.5 - 1
-    return session.run(None, {session.get_inputs()[0].name: batch})[0][0]
+
+    def embed(picture: np.ndarray, points: np.ndarray) -> np.ndarray:
+        face = warp(picture, align(points, _TEMPLATE), (_SIDE, _SIDE), cv2.BORDER_CONSTANT)
+        batch = face.transpose(2, 0, 1)[None].astype(np.float32) / 127.5 - 1
+        return session.run(None, {session.get_inputs()[0].name: batch})[0][0]
+
+    return embed
+
+
+def embed_identity(picture: np.ndarray, points: np.ndarray, model: Path) -> np.ndarray:
+    return recogniser(model)(picture, points)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -10,6 +11,7 @@ from diffusers.models.downsampling import Downsample2D
 from diffusers.models.embeddings import TimestepEmbedding, Timesteps
 from diffusers.models.resnet import ResnetBlock2D
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from talking.portrait.hallo2.blocks import (
     AudioTransformer,
@@ -54,6 +56,8 @@ class Stage(nn.Module):
 
 
 class UNet(nn.Module):
+    recompute = False  # keep only each layer's input for the backward pass, which then runs the layer again
+
     def __init__(self, config: AnimationConfig) -> None:
         super().__init__()
         widths, bottom = config.widths, len(config.widths) - 1
@@ -84,10 +88,11 @@ class UNet(nn.Module):
         """Take `maps` (n, width, y, x) at `timesteps` (n,) down and up again. `attend` runs a layer's transformers."""
         time = self.time_embedding(self.time_proj(timesteps).to(maps.dtype))
 
-        def run(layer: Layer, maps: Tensor) -> Tensor:
+        def once(layer: Layer, maps: Tensor) -> Tensor:
             maps = layer.resnet(maps, time)
             return attend(layer, maps) if layer.attends else maps
 
+        run = partial(checkpoint, once, use_reentrant=False) if self.recompute else once
         skips = [maps]
         for stage in self.down_blocks:
             for layer in stage.layers:
@@ -121,7 +126,7 @@ class ReferenceNet(UNet):
             return maps
 
         self.traverse(self.conv_in(latents), latents.new_zeros(len(latents)), attend)
-        return bank
+        return bank.copy()  # recomputation appends again
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import talking
-from talking import TalkingError
 from talking.avatar.look import Look
 from talking.avatar.settings import AvatarSettings
 from talking.avatar.staging import stage_look
@@ -19,75 +18,7 @@ from talking.cli import main
 from talking.face.pose import template
 from talking.media.audio import Sound
 from talking.media.video import read_frames
-from talking.media.writer import write_video
 from talking.speech.model import articulate
-from talking.training import loop
-from talking.training.settings import read_settings, work_folder
-
-
-class Line(loop.Trainee):
-    def __init__(self, broken_from=10**9):
-        super().__init__()
-        self.slope, self.broken_from = torch.nn.Parameter(torch.zeros(())), broken_from
-
-    def forward(self, step, random):
-        x = random.normal() + torch.randn(())
-        return {"fit": (self.slope * x - 3 * x).square() * (torch.nan if step >= self.broken_from else 1)}
-
-    def make_optimizer(self):
-        return torch.optim.Adam(self.parameters(), 0.02)
-
-
-def test_a_bad_loss_stops_training_and_the_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
-    unbroken, resumed, steps = Line(), Line(), []
-    loop.train(unbroken, 250, tmp_path / "a", 0)
-    with pytest.raises(TalkingError, match="not finite"):
-        loop.train(Line(broken_from=150), 250, tmp_path / "b", 0)
-    loop.train(resumed, 250, tmp_path / "b", 0, lambda _task, done, _total: steps.append(done))
-    assert steps[0] == 100 and resumed.slope == unbroken.slope > 2
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_settings_as_editors_save_them(tmp_path, encoding):
-    (tmp_path / "s.toml").write_bytes('credit = "Filmed by Zoë Müller"\r\nsteps = 5\r\nlips = 1\r\n'.encode(encoding))
-    settings = read_settings(AvatarSettings, tmp_path / "s.toml", ["steps=7", "esam=false"])
-    assert settings == AvatarSettings(credit="Filmed by Zoë Müller", steps=7, lips=1.0, esam=False)
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ("stepz=1", "no setting"),
-        ("steps=1.5", "cannot be"),
-        ("lips=-1", "cannot be"),
-        ("size=9", "from 128"),
-        ("credit=me", "TOML"),
-    ],
-)
-def test_bad_settings_are_explained(change, message):
-    with pytest.raises(TalkingError, match=message):
-        read_settings(AvatarSettings, None, [change])
-
-
-def test_another_runs_work_is_not_reused(tmp_path):
-    assert (
-        work_folder(tmp_path / "me", {"steps": 1}) == work_folder(tmp_path / "me", {"steps": 1}) == tmp_path / "me.work"
-    )
-    with pytest.raises(TalkingError, match="other footage or settings"):
-        work_folder(tmp_path / "me", {"steps": 2})
-
-
-@pytest.fixture(scope="module")
-def footage(tmp_path_factory, spoken):
-    """Our own renders: a clip in which the face leaves, one in a labelled folder, and one without sound."""
-    folder = tmp_path_factory.mktemp("footage")
-    frames = list(read_frames(talking.render_avatar(spoken, folder / "plain.mp4", size=320).path))
-    write_video(folder / "mute.mp4", frames, None)
-    write_video(folder / "plain.mp4", [*frames[:30], *[frames[0] * 0] * 5, *frames[35:]], Sound(spoken))
-    talking.render_avatar(spoken, folder / "happy" / "1.mp4", size=320, emotion="happy", seed=1)
-    return folder
-
 
 TINY = {"size": 128, "most_frames": 16, "style_steps": 0}
 

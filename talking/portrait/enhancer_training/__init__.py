@@ -1,0 +1,1 @@
+"""Training the face restorer of the 4K stage."""

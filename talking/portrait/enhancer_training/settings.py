@@ -1,0 +1,45 @@
+from dataclasses import dataclass, field
+from typing import Any
+
+from talking.errors import TalkingError
+from talking.footage.shots import SHORTEST
+from talking.training.settings import require_ranges
+
+
+@dataclass(frozen=True)
+class EnhancerSettings:
+    """The keys of `talking train enhancer --config FILE` and `--set`. docs/hallo2-training.md describes them."""
+
+    scratch: bool = False
+    network: dict[str, Any] = field(default_factory=dict)  # changes to the RestorerConfig
+
+    codebook_steps: int = 0
+    code_steps: int = 550_000
+    fusion_steps: int = 0
+    temporal_only: bool = True
+    batch: int = 4
+    frames: int = 16
+    learning_rate: float = 1e-4
+    adversarial: float = 0.05
+
+    # The harshest degradation, at 512 px.
+    blur: float = 15.0
+    shrink: float = 30.0
+    noise: float = 20.0
+    jpeg: int = 30
+
+    hold_out_every: int = 16
+    test_examples: int = 32
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_ranges(self, batch=(1, 1024), frames=(2, SHORTEST), test_examples=(1, 10**6))
+        require_ranges(self, blur=(0, 50), shrink=(1, 64), noise=(0, 128), jpeg=(1, 100))
+        if not self.codebook_steps + self.code_steps + self.fusion_steps:
+            raise TalkingError("With codebook_steps, code_steps and fusion_steps all 0, nothing would train.")
+        whole = self.codebook_steps and self.code_steps and self.fusion_steps and not self.temporal_only
+        if (self.scratch or self.codebook_steps) and not whole:
+            raise TalkingError(
+                "From scratch or with a new codebook, every part must train: codebook_steps, code_steps and "
+                "fusion_steps cannot be 0, and temporal_only must be false."
+            )

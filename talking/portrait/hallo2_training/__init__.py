@@ -1,0 +1,1 @@
+"""Training Hallo2's animation network and its text adapter."""
