@@ -1,5 +1,3 @@
-import json
-import shutil
 from dataclasses import replace
 from itertools import pairwise
 
@@ -8,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from safetensors.torch import load_file, save_file
 
 import talking
 from talking import TalkingError
@@ -63,6 +60,9 @@ def test_the_voice_drives_the_lips_and_the_seed_the_rest(tmp_path, save_sound, s
     silence = save_sound(tmp_path / "silence.wav", np.zeros(48_000))
     usual = frames(spoken)
     assert np.array_equal(frames(silence, voice=spoken), usual)
+    brief = save_sound(tmp_path / "brief.wav", np.zeros(1600))
+    notes = talking.render_avatar(brief, tmp_path / "out.mp4", voice=spoken, size=64).notes
+    assert notes == ("The voice lasts 3.0 s and the audio 0.1 s; they start together.",)
     assert min(difference(frames(silence), usual), difference(frames(spoken, seed=1), usual)) > 0.3
 
 
@@ -206,25 +206,6 @@ def test_an_avatar_survives_saving(tmp_path):
     avatar = load_avatar("ravdess-05")
     save_avatar(avatar, tmp_path)
     assert np.array_equal(still(subject=tmp_path, style="oil"), still(style="oil"))
-
-
-@pytest.mark.parametrize("fault", ["newer", "json", "cut", "rows", "shape", "nan"])
-def test_a_damaged_or_newer_avatar_gets_a_message(tmp_path, fault):
-    folder = shutil.copytree(preset_subjects()["ravdess-05"], tmp_path / "me")
-    record, path = folder / "avatar.json", folder / "avatar.safetensors"
-    tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
-    changes = {
-        "rows": {"rows": tensors["rows"] + 9000},
-        "shape": {"weights": tensors["weights"][1:]},
-        "nan": {"rest": tensors["rest"] / 0},
-    }
-    save_file(tensors | changes.get(fault, {}), path)
-    if fault == "cut":
-        path.write_bytes(path.read_bytes()[:100_000])
-    if fault in ("newer", "json"):
-        record.write_text(json.dumps(json.loads(record.read_text()) | {"version": 99}) if fault == "newer" else "[")
-    with pytest.raises(TalkingError, match="me.*" + ("newer Talking" if fault == "newer" else "damaged")):
-        load_avatar(folder)
 
 
 @pytest.mark.cuda

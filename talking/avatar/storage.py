@@ -1,13 +1,14 @@
-"""An avatar on disk: a folder with avatar.json and avatar.safetensors."""
+"""An avatar on disk: a folder with avatar.json and the file of weights that it names."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from talking.avatar.look import DEFAULT_SUBJECT
@@ -15,11 +16,13 @@ from talking.avatar.model import DETAILS, FIRST_CONTROL_ROW, POSITION, PROPORTIO
 from talking.avatar.networks import COLUMNS, CONTROLS, WIDTH
 from talking.errors import TalkingError
 from talking.face.landmarks import COUNT
-from talking.files import PRESETS, PathLike, output_file, replacing
+from talking.files import PRESETS, PathLike, input_file, output_file, replacing
 
 VERSION = 1
 MAX_GAUSSIANS, MAX_CONTROL_POINTS, MAX_MEGABYTES = 500_000, 10_000, 200
-_RECORD, _TENSORS = "avatar.json", "avatar.safetensors"
+_RECORD, _MAX_RECORD_BYTES = "avatar.json", 10**6
+_WEIGHTS = ("avatar.safetensors", "avatar.b.safetensors")  # new weights go beside those in use, never over them
+_LARGEST = 1000  # no part of a real avatar comes near it, and far larger ones overflow when they are drawn
 _HALVED = ("attributes", "weights", "on_head", "details", "control_features", "style_colours")
 
 
@@ -41,30 +44,62 @@ def find_subject(subject: PathLike) -> Path:
 
 
 def save_avatar(avatar: Avatar, folder: Path) -> None:
+    """Replacing the record is the one step that changes the avatar, so a stop leaves the old or the new one whole."""
     tensors = dict(avatar.state_dict())
     tensors["positions"] = avatar.attributes[:, POSITION]  # half precision would move them by a tenth of a pixel
     tensors["attributes"] = avatar.attributes[:, POSITION.stop : -2]
     tensors |= {name: tensors[name].half() for name in _HALVED} | {"rows": avatar.rows.short()}
-    record = json.dumps({"version": VERSION, **asdict(avatar.about)}, indent=1, ensure_ascii=False) + "\n"
-    with replacing(output_file(folder / _RECORD)) as record_draft, replacing(folder / _TENSORS) as tensor_draft:
-        save_file({name: tensor.contiguous() for name, tensor in tensors.items()}, tensor_draft)
-        record_draft.write_text(record, "utf-8")
+    record, weights = output_file(folder / _RECORD), _spare_weights(folder)
+    try:
+        with replacing(weights) as draft:
+            draft.write_bytes(save({name: tensor.contiguous() for name, tensor in tensors.items()}))
+        with replacing(record) as draft:
+            about = {"version": VERSION, "weights": weights.name, **asdict(avatar.about)}
+            draft.write_text(json.dumps(about, indent=1) + "\n")
+    finally:
+        _spare_weights(folder).unlink(missing_ok=True)
+
+
+def _spare_weights(folder: Path) -> Path:
+    """The name that the folder's record does not use."""
+    used = _WEIGHTS[0] if (folder / _RECORD).exists() else None
+    with suppress(OSError, ValueError, KeyError, TypeError):  # it may be damaged, or from a newer version
+        used = json.loads((folder / _RECORD).read_bytes())["weights"]
+    return folder / _WEIGHTS[used == _WEIGHTS[0]]
 
 
 def read_about(folder: Path) -> About:
+    return _read_record(folder)[0]
+
+
+def _read_record(folder: Path) -> tuple[About, Path]:
+    path = input_file(folder / _RECORD)
+    if path.stat().st_size > _MAX_RECORD_BYTES:
+        raise TalkingError(f"{path}: the record is over the limit of {_MAX_RECORD_BYTES // 10**6} MB.")
     try:
-        record = json.loads((folder / _RECORD).read_bytes())
+        record = json.loads(path.read_bytes())
         if record.pop("version") > VERSION:
             raise TalkingError(f"{folder}: this avatar is from a newer Talking. Upgrade to use it.")
-        about = About(**record)
-        if not (
-            64 <= about.size <= 4096
-            and all(isinstance(t, str) for t in (*about.emotions, *about.styles.keys(), about.credit, about.licence))
-        ):
-            raise ValueError("a value is out of range")
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        raise TalkingError(f"{folder / _RECORD}: the avatar is damaged ({error}).") from error
-    return about
+        weights, about = record.pop("weights", _WEIGHTS[0]), About(**record)
+        valid = {
+            "weights": weights in _WEIGHTS,
+            "size": type(about.size) is int and 64 <= about.size <= 4096,
+            "emotions": type(about.emotions) is list and set(map(type, about.emotions)) <= {str},
+            "styles": set(map(type, about.styles.values())) <= {bool},
+            "switches": set(map(type, about.switches.values())) <= {bool},
+            "still": list(map(type, about.still)) == [str, int],
+        }
+        if wrong := [name for name, is_valid in valid.items() if not is_valid]:
+            raise ValueError(f"the value of {wrong[0]} is not allowed")
+        (about.credit + about.licence).encode()  # both go into every video's tags
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise _damaged(path, error) from error
+    return about, folder / weights
+
+
+def _damaged(path: Path, error: Exception) -> TalkingError:
+    cause = f"{error} is missing" if isinstance(error, KeyError) else " ".join(str(error).split())[:200]
+    return TalkingError(f"{path}: the avatar is damaged ({cause}).")
 
 
 def load_avatar(subject: PathLike, device: torch.device | str = "cpu") -> Avatar:
@@ -77,39 +112,44 @@ def load_avatar(subject: PathLike, device: torch.device | str = "cpu") -> Avatar
 
 @lru_cache(4)
 def _load(folder: Path, device: torch.device, _changed: tuple[int, ...]) -> Avatar:
-    about, path = read_about(folder), folder / _TENSORS
+    about, path = _read_record(folder)
+    if input_file(path).stat().st_size > MAX_MEGABYTES * 10**6:
+        raise TalkingError(f"{path}: the avatar is over the limit of {MAX_MEGABYTES} MB.")
     try:
-        if path.stat().st_size > MAX_MEGABYTES * 10**6:
-            raise TalkingError(f"{path}: the avatar is over the limit of {MAX_MEGABYTES} MB.")
-        tensors = {name: t.int() if name == "rows" else t.float().clone() for name, t in load_file(path).items()}
+        stored = load_file(path)
+        _check(stored, about, path)  # before anything is allocated for the sizes that it declares
+        tensors = {name: t.int() if name == "rows" else t.float().clone() for name, t in stored.items()}
         tensors["attributes"] = torch.nn.functional.pad(
             torch.cat([tensors.pop("positions"), tensors["attributes"]], 1), (0, 2)
         )
-        _check(tensors, about, path)
         avatar = Avatar(about, tensors)
         avatar.load_state_dict(tensors)
     except (OSError, SafetensorError, KeyError, ValueError, TypeError, IndexError, RuntimeError) as error:
-        raise TalkingError(f"{path}: the avatar is damaged ({str(error).splitlines()[0]}).") from error
+        raise _damaged(path, error) from error
     return avatar.to(device).eval().requires_grad_(False)
 
 
-def _check(tensors: dict[str, Tensor], about: About, path: Path) -> None:
-    count, points = len(tensors["attributes"]), len(tensors["control_points"])
+def _check(stored: dict[str, Tensor], about: About, path: Path) -> None:
+    count, points = len(stored["attributes"]), len(stored["control_points"])
     if count > MAX_GAUSSIANS or points > MAX_CONTROL_POINTS:
         raise TalkingError(
             f"{path}: over the limit of {MAX_GAUSSIANS} Gaussians or {MAX_CONTROL_POINTS} control points."
         )
     shapes = {
-        **{"attributes": (count, COLUMNS), "rows": (count, 6), "weights": (count, 6), "on_head": (count, 1)},
-        **{"details": (DETAILS, min(count, tensors["details"].shape[1]), 4), "control_range": (2, CONTROLS)},
+        **{"positions": (count, POSITION.stop), "attributes": (count, COLUMNS - POSITION.stop - 2)},
+        **{"rows": (count, 6), "weights": (count, 6), "on_head": (count, 1)},
+        **{"details": (DETAILS, min(count, stored["details"].shape[1]), 4), "control_range": (2, CONTROLS)},
         **{"control_points": (points, 3), "control_features": (points, WIDTH), "habit": (4,), "rest": (2, 4, 4)},
         **{"laid_on": (COUNT, 3), "neutral": (COUNT, 3), "speech": (4, COUNT, 3)},
         "style_colours": (len(about.styles), count, 3),
         "style_proportions": (len(about.styles), len(PROPORTION_POINTS), 2),
         "expressions": (len(about.emotions), COUNT, 3),
     }
-    for name, tensor in tensors.items():
-        if tensor.shape != shapes.get(name, tensor.shape) or not tensor.isfinite().all():
-            raise ValueError(f"{name} has the wrong shape or values")
-    if tensors["rows"].min() < 0 or tensors["rows"].max() >= FIRST_CONTROL_ROW + points:
-        raise ValueError("rows point outside the table")
+    for name, tensor in stored.items():
+        if tensor.shape != shapes.get(name, tensor.shape):
+            raise ValueError(f"{name} has the shape {tuple(tensor.shape)}, not {shapes[name]}")
+        low, high = (-1, FIRST_CONTROL_ROW + points) if name == "rows" else (-_LARGEST, _LARGEST)
+        if not ((low < tensor) & (tensor < high)).all():
+            raise ValueError(f"{name} has values that are out of range")
+    if not (stored["rest"].float().det() > 0).all():
+        raise ValueError("rest holds no pose")
