@@ -3,11 +3,14 @@
 import argparse
 import dataclasses
 import json
+import os
+import re
 import sys
 import tomllib
 from collections.abc import Iterable, Sequence
 from functools import partial
 from importlib import import_module
+from itertools import pairwise
 from typing import Any
 
 from talking import models
@@ -21,7 +24,7 @@ Parser = argparse.ArgumentParser
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = vars(_parser().parse_args(arguments))
+    options = vars(_parser().parse_args(_with_dashed_names(sys.argv[1:] if arguments is None else arguments)))
     command, progress = options.pop("command"), TerminalProgress()
     try:
         try:
@@ -37,6 +40,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(f"talking: {error.filename or 'a file'}: {error.strerror or error}.")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _with_dashed_names(words: Sequence[str]) -> list[str]:
+    """argparse would take -talk.wav for an option, so an output or an existing file is given to it as ./-talk.wav."""
+    outputs = ("-o", "--output", "--plot", "--job")
+    return [
+        f"./{word}" if re.match(r"-[^-].", word) and (before in outputs or os.path.exists(word)) else word  # noqa: PTH110
+        for before, word in pairwise(["", *words])
+    ]
 
 
 def _tell(notes: Iterable[str]) -> None:
@@ -83,10 +95,9 @@ def _evaluate(as_json: bool = False, **options: Any) -> None:
 
 
 def _drift(video: str, progress: TerminalProgress, as_json: bool = False, plot: str | None = None) -> None:
-    from talking.evaluation.drift import measure_drift, plot_drift
-    from talking.files import output_file
+    from talking.evaluation.drift import measure_drift, plot_drift, plot_file
 
-    plot_path = output_file(plot, video) if plot else None
+    plot_path = plot_file(plot, video) if plot else None
     report = measure_drift(video, progress)
     if plot_path:
         plot_drift(report, plot_path)

@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import resample_poly
 
 from talking import models
 from talking.footage.sync import advanced, best_offset, correlation
@@ -38,6 +39,11 @@ def test_lips_hold_up(said, condition):
     else:
         changed = said / 300 if condition == "quiet" else (said * 8).clip(-1, 1)
     assert correlation(opening(changed), opening(said)) > 0.9
+
+
+def test_lips_follow_a_voice_as_high_as_a_child_s(said):
+    higher = opening(resample_poly(said, 3, 4))  # pitch and formants rise by a third, and so does the tempo
+    assert correlation(np.interp(np.arange(75) * 3 / 4, np.arange(len(higher)), higher), opening(said)) > 0.85
 
 
 def test_the_mouth_rests_without_speech(said):

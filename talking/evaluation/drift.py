@@ -140,12 +140,17 @@ def measure_drift(video: PathLike, progress: Progress = silent) -> DriftReport:
     return DriftReport(str(video), count / FPS, tuple(periods))
 
 
+def plot_file(path: PathLike, video: PathLike) -> Path:
+    """Settle where a plot of `video` goes."""
+    if Path(path).suffix.lower() not in _PLOTS:
+        raise TalkingError(f"{path}: the plot's name must end in one of {', '.join(_PLOTS)}.")
+    return output_file(path, video)
+
+
 def plot_drift(report: DriftReport, path: PathLike) -> None:
     from matplotlib.figure import Figure
 
-    if Path(path).suffix.lower() not in _PLOTS:
-        raise TalkingError(f"{path}: the plot's name must end in one of {', '.join(_PLOTS)}.")
-    path = output_file(path, report.video)
+    path = plot_file(path, report.video)
     panels = [(name, title, span) for name, (title, _, span) in _COLUMNS.items() if span]
     figure = Figure((8, 9), layout="constrained")
     figure.suptitle(Path(report.video).name, parse_math=False)

@@ -1,5 +1,6 @@
 """Google's three face networks on LiteRT."""
 
+import os
 import threading
 from functools import cache
 from typing import Any
@@ -19,13 +20,15 @@ _MESH_PARTS = {
     "left eye": ([200], [700, 703]),  # outline, iris
     "right eye": ([201], [704, 707]),
 }
-_per_thread = threading.local()
+_per_thread, _greeting = threading.local(), threading.Lock()
 
 
 def run(name: str, pixels: np.ndarray) -> list[np.ndarray]:
     """The outputs of "detector", "matte" or a part of the mesh for one input [h, w, c]. Safe on threads."""
     interpreters = _per_thread.__dict__
     if name not in interpreters:
+        with _greeting:
+            _swallow_greeting()
         interpreter = Interpreter(model_content=_graphs()[name], num_threads=1)
         interpreter.allocate_tensors()
         outputs = [detail["index"] for detail in interpreter.get_output_details()]
@@ -34,6 +37,18 @@ def run(name: str, pixels: np.ndarray) -> list[np.ndarray]:
     interpreter.set_tensor(entry, np.asarray(pixels, np.float32)[None])
     interpreter.invoke()
     return [interpreter.get_tensor(index)[0] for index in outputs]
+
+
+@cache
+def _swallow_greeting() -> None:
+    """LiteRT announces its first XNNPACK delegate on the process's stderr, and has no setting to stop that."""
+    first = Interpreter(model_content=_graphs()["lips"], num_threads=1)
+    with open(os.devnull, "wb") as nowhere, open(os.dup(2), "wb") as stderr:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            first.allocate_tensors()
+        finally:
+            os.dup2(stderr.fileno(), 2)
 
 
 @cache

@@ -7,8 +7,10 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+from talking.errors import TalkingError
 from talking.face import landmarks
 from talking.files import speech_folder
 
@@ -51,7 +53,11 @@ class Template(NamedTuple):
 
 @cache
 def template() -> Template:
-    return Template(**load_file(speech_folder() / TEMPLATE_FILE))
+    path = speech_folder() / TEMPLATE_FILE
+    try:
+        return Template(**load_file(path))
+    except (OSError, SafetensorError, TypeError) as error:
+        raise TalkingError(f"{path}: the face template is damaged ({error}).") from error
 
 
 def to_face_space(points: np.ndarray, shape: np.ndarray | None = None) -> tuple[np.ndarray, Pose]:

@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save_file
 from talking.errors import TalkingError
 from talking.face.tracker import Follower
 from talking.files import PathLike, cache_folder, fingerprint, input_file, replacing
+from talking.footage.shots import UnusableVideo, leaving_out
 from talking.media.audio import FPS, Sound
 from talking.media.video import MAX_TRACKED_SECONDS, picture_start, read_frames
 from talking.progress import Progress, reporting, silent
@@ -87,10 +88,9 @@ def track_clips(videos: Sequence[Path], progress: Progress = silent) -> tuple[li
 
     def attempt(path: Path) -> Clip | TalkingError:
         try:
-            return track_clip(path)
-        except TalkingError as error:
-            if not str(error).startswith(f"{path}: "):
-                raise  # a full disk or a failed download is no fault of this clip
+            with leaving_out(path):
+                return track_clip(path)
+        except UnusableVideo as error:
             return error
 
     results = list(reporting(in_order(attempt, videos), "Tracking faces", len(videos), progress))

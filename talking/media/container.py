@@ -63,10 +63,11 @@ def check_length(path: PathLike, seconds: float, longest: float) -> None:
 def _declared_seconds(container: InputContainer, stream: Stream) -> float:
     """0 where FFmpeg only estimates the length."""
     name = container.format.name
-    if stream.duration is None or stream.time_base is None:
-        return (container.duration or 0) / av.time_base if name.startswith("matroska") else 0
+    if name.startswith("matroska"):  # an estimate is given to every stream, and the header's length is not
+        in_header = any(other.duration is None for other in container.streams)
+        return (container.duration or 0) / av.time_base if in_header else 0
     exact = name.startswith(("mov", "flac", "aiff")) or (name == "wav" and stream.codec_context.name.startswith("pcm"))
-    return float(stream.duration * stream.time_base) if exact else 0
+    return float((stream.duration or 0) * (stream.time_base or 0)) if exact else 0
 
 
 def _check_riff(path: Path) -> None:
@@ -85,7 +86,7 @@ def _check_bytes(path: PathLike, held: int, declared: float) -> None:
 def _decoded(container: InputContainer, stream: Stream, path: PathLike) -> Iterator[Any]:
     declared, good, broken, end = _declared_seconds(container, stream), 0, 0, 0.0
     # Matroska declares one length for all of its streams.
-    for packet in container.demux() if stream.duration is None else container.demux(stream):
+    for packet in container.demux() if container.format.name.startswith("matroska") else container.demux(stream):
         if packet.pts is not None and packet.time_base:
             end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
         if packet.stream is not stream:

@@ -55,7 +55,10 @@ def _showings(path: PathLike, longest: float) -> Generator[tuple[float, float, P
         stretch, period = float(stream.sample_aspect_ratio or 1), 1 / float(stream.guessed_rate or FPS)
         _check_size(path, stream.width, stream.height)
         if (shown := next(frames, None)) is None:
-            raise TalkingError(f"{path}: the video has no picture that can be read.")
+            # A decoder that refuses a frame for its size does not say so.
+            raise TalkingError(
+                f"{path}: no picture can be read; the video is damaged, or over {MAX_FRAME_SIDE} pixels a side."
+            )
         size = max(1, round(shown.width * stretch)), shown.height
         _check_size(path, *size)
         view, first = _viewer(shown, size), shown.time or 0.0

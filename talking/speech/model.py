@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -43,10 +44,13 @@ def hear(mel: Tensor) -> Tensor:
 
 @cache
 def _articulator(folder: Path, device: torch.device) -> Articulator:
-    if json.loads((folder / "speech.json").read_text("utf-8"))["version"] > VERSION:
-        raise TalkingError(f"{folder}: this speech model is from a newer Talking. Upgrade to use it.")
     model = Articulator()
-    model.load_state_dict(load_file(folder / "articulator.safetensors"))
+    try:
+        if json.loads((folder / "speech.json").read_bytes())["version"] > VERSION:
+            raise TalkingError(f"{folder}: this speech model is from a newer Talking. Upgrade to use it.")
+        model.load_state_dict(load_file(folder / "articulator.safetensors"))
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError, RuntimeError) as error:
+        raise TalkingError(f"{folder}: the speech model is damaged ({str(error).splitlines()[0]}).") from error
     return model.to(device).eval()
 
 

@@ -68,3 +68,16 @@ def halved(path):
 def face(side=160):
     with Image.open(EXAMPLES / "portrait.jpg") as image:
         return image.resize((side, side), Image.Resampling.LANCZOS)
+
+
+def pointers(folder, url):
+    """Files that name `secret.ts` or `secret0.png`, in `folder` or at `url`."""
+    texts = {"list.ffconcat": "ffconcat version 1.0\nfile secret.ts\n"}
+    for name, place in (("near", folder), ("far", url)):
+        playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{place}/secret.ts\n#EXT-X-ENDLIST\n"
+        texts |= {f"{name}.m3u8": playlist, f"{name}.mp4": playlist}
+        texts[f"{name}.svg"] = f'<svg xmlns="http://www.w3.org/2000/svg"><image href="{place}/secret0.png"/></svg>'
+    texts["secret%d.png"] = "FFmpeg takes this name for a series of pictures."
+    for name, text in texts.items():
+        (folder / name).write_text(text)
+    return [folder / name for name in texts]
