@@ -140,12 +140,16 @@ def _read_clause(clause: str) -> dict[str, float]:
     return found
 
 
+def check_length(prompt: str) -> None:
+    if len(prompt) > MAX_CHARACTERS:
+        raise TalkingError(f"The prompt is longer than the limit of {MAX_CHARACTERS} characters.")
+
+
 def understand(prompt: str | None) -> Reading:
     """An empty prompt changes nothing. One that names neither an expression nor head motion is refused."""
     if not prompt or not prompt.strip():
         return Reading()
-    if len(prompt) > MAX_CHARACTERS:
-        raise TalkingError(f"The prompt is longer than the limit of {MAX_CHARACTERS} characters.")
+    check_length(prompt)
     found: dict[str, float] = {}
     ignored = []
     for clause in filter(None, map(str.strip, _CLAUSES.split(prompt.lower().replace("\u2019", "'")))):

@@ -8,8 +8,11 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from talking.errors import TalkingError
+from talking.files import replacing
+from talking.jobs import Job
 from talking.media.audio import FPS
 from talking.models import choose_device
 from talking.portrait.hallo2 import engine
@@ -21,11 +24,13 @@ from talking.ui.host import JOB_HOURS, Host
 from talking.ui.workspace import contents, jobs_folder, new_folder
 
 _device = threading.Lock()
+_jobs: WeakValueDictionary[Path, threading.Lock] = WeakValueDictionary()  # a lock for each that is in use
+_finding_lock = threading.Lock()
 
 
 def why_not_here(host: Host) -> str:
-    """Why Hallo2 is of no use on this host, for any job; empty if it is."""
-    if host.zero_gpu or choose_device(host.device).type != "cpu":
+    """Why Hallo2 is of no use on this host, for any job; empty if it is, or if the operator has asked for it."""
+    if host.zero_gpu or host.has_own_hallo2 or choose_device(host.device).type != "cpu":
         return ""
     seconds = engine.expected_seconds(FPS, runtime=host.runtime)
     return f"there is no GPU, so a second of video would take {in_words(seconds)}" if seconds > PATIENCE else ""
@@ -60,6 +65,11 @@ def find(token: str | None) -> Path:
     return jobs_folder() / token
 
 
+def _lock_of(job: Path) -> threading.Lock:
+    with _finding_lock:
+        return _jobs.setdefault(job, threading.Lock())
+
+
 def carry_on(host: Host, token: str, output: Path, progress: Progress) -> Result:
     """Work until the job is complete or the visitor's GPU time ends, and write the video so far."""
     job, notes = find(token), []
@@ -67,7 +77,9 @@ def carry_on(host: Host, token: str, output: Path, progress: Progress) -> Result
     if host.zero_gpu:
         from talking.ui import zerogpu
 
-        notes = zerogpu.advance(job, host.runtime, progress)
+        # A run that was stopped takes a moment to end, and a slice that met it would spend quota on a refusal.
+        with in_turn(_lock_of(job), "Waiting for the job's last run to end", progress):
+            notes = zerogpu.advance(job, host.runtime, progress)
     else:
         with in_turn(_device, "Waiting for another Hallo2 job", progress):  # one job fills a card
             engine.advance(job, host.runtime, None, progress)
@@ -78,7 +90,9 @@ def carry_on(host: Host, token: str, output: Path, progress: Progress) -> Result
 def archive(token: str | None) -> Path:
     """The job as a ZIP file, to finish elsewhere."""
     job = find(token)
-    try:
-        return Path(shutil.make_archive(str(new_folder() / f"job-{job.name[:6]}"), "zip", job))
-    except FileNotFoundError as error:
-        raise TalkingError("The job is running. Stop it, then download it.") from error
+    with Job(job).claim("process-0") as idle:  # or its state could be packed without the clips that it counts on
+        if not idle:
+            raise TalkingError("The job is running. Stop it, then download it.")
+        with replacing(path := new_folder() / f"job-{job.name[:6]}.zip") as draft:
+            shutil.make_archive(str(draft.with_suffix("")), "zip", job)
+    return path

@@ -52,6 +52,10 @@ class Host:
         return OWN if self.avatars else PUBLIC
 
     @property
+    def has_own_hallo2(self) -> bool:
+        return bool(self.checkpoint or self.adapter)
+
+    @property
     def light_device(self) -> str | None:
         """For avatars and instant portraits, which must cost no quota."""
         return "cpu" if self.zero_gpu else self.device

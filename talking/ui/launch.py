@@ -28,7 +28,7 @@ def read_options(arguments: Sequence[str] | None, environment: Mapping[str, str]
     own = environment.get("TALKING_AVATARS") or user_data_path("talking") / "avatars"
     add("--avatars", type=Path, default=own, metavar="DIR", help="where your own avatars are kept (%(default)s)")
     add("--device", help="cpu, cuda, cuda:1 and so on (default: the best one here)")
-    add("--checkpoint", type=Path, metavar="DIR", help="Hallo2's weights")
+    add("--checkpoint", type=Path, metavar="DIR", help="Hallo2's weights, such as those that you trained")
     add("--adapter", type=Path, metavar="FILE", help="Hallo2's text adapter")
     options = parser.parse_args(arguments)
     public = on_space or options.share
@@ -58,6 +58,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
             from talking.ui import zerogpu  # first, since it must patch torch before anything asks for CUDA
 
             zerogpu.engine.preload(host.runtime, four_k=True)
+            _warm_up(host)  # now, because a fork would inherit the import locks that a thread holds
+        if host.has_own_hallo2:
+            from talking.portrait.hallo2.engine import check
+
+            check(host.runtime)  # the operator hears of a wrong one, and not a visitor
         from talking.ui.page import THEME, build_page
 
         page = build_page(host)
@@ -77,5 +82,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         ssr_mode=False,
         prevent_thread_lock=True,
     )
-    threading.Thread(target=_warm_up, args=[host], daemon=True).start()
+    if not host.zero_gpu:
+        threading.Thread(target=_warm_up, args=[host], daemon=True).start()
     page.block_thread()

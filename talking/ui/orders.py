@@ -1,6 +1,5 @@
 """A video that a visitor asks for, checked and ready to make. The tabs and the API share these."""
 
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +8,7 @@ from talking.avatar.look import Look
 from talking.avatar.render import render_avatar
 from talking.errors import TalkingError
 from talking.portrait.plan import Plan, plan_portrait
+from talking.portrait.prompts import check_length
 from talking.portrait.render import render_plan
 from talking.progress import Progress
 from talking.result import Result
@@ -16,8 +16,6 @@ from talking.ui import hallo2_jobs, uploads
 from talking.ui.host import Host
 from talking.ui.looks import fit_styles
 from talking.ui.workspace import new_folder
-
-planning = threading.Lock()  # the first prompt imports transformers, which fails on two threads at once
 
 
 @dataclass(frozen=True)
@@ -67,22 +65,22 @@ def plan_for(
 ) -> Plan:
     if engine == "hallo2" and (reason := hallo2_jobs.why_not_here(host)):
         raise TalkingError(f"Hallo2 cannot run here: {reason}. Choose the instant engine.")
+    check_length(prompt or "")  # the adapter would take any length
     runtime, limits = host.runtime, host.limits
-    with planning:
-        plan = plan_portrait(
-            uploads.picture(image, limits),
-            uploads.sound(audio, limits, four_k),
-            prompt=prompt,
-            four_k=four_k,
-            engine=engine,
-            steps=None if steps is None else _whole(steps, "number of steps", 1, limits.steps),
-            checkpoint=runtime.checkpoint,
-            adapter=runtime.adapter,
-            voice=uploads.sound(voice, limits) if voice else None,
-            seed=_seed(seed),
-            device=runtime.device,
-            **hallo2_jobs.pace(host),
-        )
+    plan = plan_portrait(
+        uploads.picture(image, limits),
+        uploads.sound(audio, limits, four_k),
+        prompt=prompt,
+        four_k=four_k,
+        engine=engine,
+        steps=None if steps is None else _whole(steps, "number of steps", 1, limits.steps),
+        checkpoint=runtime.checkpoint,
+        adapter=runtime.adapter,
+        voice=uploads.sound(voice, limits) if voice else None,
+        seed=_seed(seed),
+        device=runtime.device,
+        **hallo2_jobs.pace(host),
+    )
     return plan if plan.engine == "hallo2" else replace(plan, runtime=replace(runtime, device=host.light_device))
 
 

@@ -24,13 +24,14 @@ from talking.result import Result
 from talking.ui import hallo2_jobs, screen, uploads, widgets
 from talking.ui.background import Background, Step
 from talking.ui.host import JOB_HOURS, Host
-from talking.ui.orders import Order, order_portrait, order_resumption, plan_for, planning
+from talking.ui.orders import Order, order_portrait, order_resumption, plan_for
 from talking.ui.widgets import AT_ONCE, EXAMPLES, LATEST, QUIET, by_name, queue_for
 from talking.ui.workspace import jobs_folder, new_folder
 
 _NAMES = {"auto": "Automatic", "instant": "Instant", "hallo2": "Hallo2"}
 _PROMPTS = {"As it is": "", "Smiling warmly": "smiling warmly", "Worried and still": "worried, hardly moving"}
 _PREVIEW_SIDE = 1280
+_TO_ADAPTER = "The prompt goes to the text adapter, so it shows only in the video."
 
 Given = Mapping[Component, Any]
 Updates = Iterator[tuple[Any, ...]]  # for the panel, the token's box, its fold, and Stop
@@ -123,8 +124,9 @@ class PortraitTab:
     def _describe_engines(self) -> gr.Radio:
         reason = hallo2_jobs.why_not_here(self.host)
         hallo = f"cannot run here: {reason}" if reason else "is a diffusion model, and takes far longer"
+        own = " It runs this app's own model." if self.host.has_own_hallo2 else ""
         quota = " It spends your GPU quota." if self.host.zero_gpu else ""
-        return gr.Radio(info=f"Instant moves the photo itself, in seconds. Hallo2 {hallo}.{quota}")
+        return gr.Radio(info=f"Instant moves the photo itself, in seconds. Hallo2 {hallo}.{own}{quota}")
 
     @screen.showing_problems(screen.preview)
     def _preview(self, given: Given) -> Iterator[screen.Message]:
@@ -144,12 +146,15 @@ class PortraitTab:
         if choices["audio"]:
             plan = plan_for(self.host, **choices)
             reading, notes = plan.reading, [f"{_NAMES[plan.engine]} engine: {in_words(plan.seconds)}.", *plan.notes]
+            if plan.engine == "hallo2" and plan.settings.prompt:
+                notes.append(_TO_ADAPTER)
             if plan.engine == "hallo2" and not self.host.zero_gpu:
                 notes += hallo2.download_notice(plan.settings, plan.runtime).splitlines()
         else:
-            with planning:
-                reading = understand(choices["prompt"])
-            notes = [*portrait.notes, *[str(reading)] * bool(choices["prompt"]), "Add speech to see the time it takes."]
+            adapted = self.host.adapter and choices["engine"] == "hallo2"
+            reading = Reading() if adapted else understand(choices["prompt"])
+            said = [_TO_ADAPTER if adapted else str(reading)] * bool(choices["prompt"])
+            notes = [*portrait.notes, *said, "Add speech to see the time it takes."]
         yield screen.preview(_marked(portrait, reading), notes)
 
     @screen.showing_problems(_only_panel)

@@ -16,6 +16,7 @@ let watching = false; // the video is in view, and not the still
 let stream = null; // the growing file that is playing
 let file = null; // the URL of the plain file
 let awaited = false; // the controls still ask for the preview that is in the queue
+let stopped = false; // Stop was pressed, and no new work has been asked for
 let pace = null; // where the current task was first seen
 
 function timeLeft(step) {
@@ -145,6 +146,9 @@ function receive() {
   if (!props.value) return;
   const message = JSON.parse(JSON.stringify(props.value)); // Gradio edits a streamed value in place
   if (message.about === "preview" && !message.queued) awaited = message.queue;
+  if (message.asked) stopped = false;
+  // Cancelled work may still report, after the reply to Stop, and Gradio counts its end as a failure.
+  if (stopped && message.about === "work" && (message.step || message.failed)) return;
   if (message.queue) return trigger("submit");
   if (message.queued && !awaited) return;
   const changed = (message.still ?? still) !== still;
@@ -156,7 +160,10 @@ function receive() {
 }
 
 part(".hint").textContent = props.hint;
-part(".stop").onclick = () => trigger("stop");
+part(".stop").onclick = () => {
+  stopped = true;
+  trigger("stop");
+};
 part(".see-still").onclick = () => see(false);
 part(".see-video").onclick = () => see(true);
 watch("value", receive);

@@ -20,6 +20,7 @@ from talking.ui.workspace import without_folders
 Message = dict[str, Any]
 P = ParamSpec("P")
 
+ASKED: Message = {"asked": True}  # marks the first message of new work, which ends what a Stop began
 _HERE = Path(__file__).parent
 
 

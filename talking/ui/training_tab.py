@@ -16,7 +16,7 @@ from talking.avatar.storage import read_about
 from talking.errors import TalkingError
 from talking.ui import screen, uploads
 from talking.ui.avatar_tab import NONE, OWN, AvatarTab
-from talking.ui.background import Background
+from talking.ui.background import Background, Step
 from talking.ui.host import Host
 from talking.ui.looks import subjects
 from talking.ui.training import Training
@@ -27,6 +27,10 @@ _ADVICE = (
     "Ten seconds or more of one person talking to the camera, with sound. Keep the phone still and the whole head and "
     "shoulders in view. Several clips give a better mouth."
 )
+
+
+def _only_panel(**message: Any) -> tuple[Any, ...]:
+    return screen.work(**message), gr.skip(), gr.skip()
 
 
 class TrainingTab:
@@ -61,12 +65,14 @@ class TrainingTab:
         gr.on([page.load, clock.tick], self._look_in, None, outputs, **AT_ONCE)
         panel.stop(self._stop, None, panel, cancels=practice, **AT_ONCE)
 
+    @screen.showing_problems(_only_panel)
     def _example(self) -> Iterator[tuple[Any, ...]]:
+        yield screen.work(Step("Starting")) | screen.ASKED, gr.skip(), gr.skip()
         clip, device = new_folder() / "practice.mp4", self.host.device
         for step in Background(
             lambda report: render_avatar(EXAMPLES / "speech.mp3", clip, device=device, progress=report)
         ):
-            yield screen.work(step._replace(task="Filming the clip")), gr.skip(), gr.skip()
+            yield _only_panel(step=step._replace(task="Filming the clip"))
         taken = subjects(self.host)
         name = next(name for count in range(1, len(taken) + 2) if (name := f"practice-{count}") not in taken)
         source = read_about(taken[DEFAULT_SUBJECT])
@@ -101,8 +107,9 @@ class TrainingTab:
                 )
                 self.training = Training(videos, self.host.avatars / slug, **settings)
         except TalkingError as error:
-            return screen.work(problem=error), gr.skip(), gr.skip()
-        return self._look_in()
+            return _only_panel(problem=error)
+        message, *others = self._look_in()
+        return message | screen.ASKED, *others
 
     def _stop(self) -> screen.Message:
         if self.training and self.training.step:
@@ -111,7 +118,7 @@ class TrainingTab:
 
     def _look_in(self) -> tuple[Any, ...]:
         if not (training := self.training):
-            return screen.work(), gr.skip(), gr.skip()
+            return _only_panel()
         step, name = training.step, training.folder.name
         if step:
             ending = ["You may close this page; it trains for as long as the app runs."]

@@ -78,10 +78,10 @@ def on_any(triggers: list[Any], examples: list[Dependency], *event: Any, **optio
 
 def when_asked(triggers: Iterable[Any], panel: gr.HTML, *event: Any, **options: Any) -> Dependency:
     """Queue an event that makes a video. Asked again while it runs, it runs once more afterwards."""
-    asked, waiting = gr.Number(0, visible=False), json.dumps(screen.work(Step("Waiting in the queue")))
+    asked, waiting = gr.Number(0, visible=False), json.dumps(screen.work(Step("Waiting in the queue")) | screen.ASKED)
     for trigger in triggers:
         trigger(None, asked, [asked, panel], js=f"count => [count + 1, {{...{waiting}, sent: count}}]")
     making = gr.on(asked.change, *event, **LATEST, **QUIET, **options)
     failed = "The video could not be made. The server may be too busy; please try again."
-    making.failure(lambda: screen.work(problem=failed), None, panel, **AT_ONCE)
+    making.failure(lambda: screen.work(problem=failed) | {"failed": True}, None, panel, **AT_ONCE)
     return making

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from talking.files import cache_folder
+from talking.files import cache_folder, writing
 from talking.ui.host import JOB_HOURS, Limits
 
 
@@ -24,7 +24,8 @@ def jobs_folder() -> Path:
 def new_folder() -> Path:
     """For one request's results."""
     folder = served_folder() / secrets.token_hex(16)
-    folder.mkdir()
+    with writing(folder):
+        folder.mkdir()
     return folder
 
 

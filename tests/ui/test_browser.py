@@ -1,7 +1,9 @@
 """Each tab in Chromium, from its inputs to a video that plays."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -18,7 +20,16 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def app(browser, start_app, tiny_hallo2):
-    return start_app("--checkpoint", tiny_hallo2)
+    own = "--checkpoint", tiny_hallo2, "--adapter", tiny_hallo2 / "adapter.safetensors"
+    return start_app(*own, script=Path(__file__).with_name("app_with_a_gate.py"))
+
+
+@pytest.fixture
+def open_gate(app):
+    """Until this is called, no video gets past its middle."""
+    (gate := app.folder / "cache" / "gate").touch()
+    yield gate.unlink
+    gate.unlink(missing_ok=True)
 
 
 @pytest.fixture
@@ -49,6 +60,15 @@ def wait_until_it_plays(page, tab):
     expect(video).to_be_visible()
     page.wait_for_function("video => video.currentTime > 0 && video.videoWidth", arg=video.element_handle(), polling=30)
     return video
+
+
+def stop(page, tab, note):
+    with page.expect_response("**/reset"):  # the last of Gradio's steps to cancel
+        press(page, "Stop")
+    page.evaluate("async () => { for (const _ of [1, 2]) await (await fetch('/config')).text(); }")  # what follows it
+    expect(page.locator(f"#{tab}-screen .notes")).to_contain_text(note)
+    expect(page.locator(f"#{tab}-screen .problem")).to_be_hidden()
+    expect(page.locator(f"#{tab}-screen .busy")).to_be_hidden()
 
 
 def download(page, tab):
@@ -106,13 +126,16 @@ def test_a_style_picture_is_fitted_in_view_and_then_spoken_in(page):
     expect(page.locator("#avatar-screen .notes")).to_contain_text("Style style.jpg")
 
 
-def test_a_long_video_plays_while_it_renders_and_can_be_stopped(page, speech):
-    upload(page, "avatar-speech", speech(300))
+def test_a_video_plays_while_it_renders_and_can_be_stopped_and_asked_for_again(page, speech, open_gate):
+    upload(page, "avatar-speech", speech(10))
     press(page, "Make the video")
     assert wait_until_it_plays(page, "avatar").get_attribute("src").startswith("blob:")
     expect(page.locator("#avatar-screen .task")).to_contain_text("Rendering")
-    press(page, "Stop")
-    expect(page.locator("#avatar-screen .notes")).to_have_text("Stopped.")
+    stop(page, "avatar", "Stopped.")
+    press(page, "Make the video")
+    expect(page.locator("#avatar-screen .task")).to_contain_text("Rendering")
+    open_gate()
+    assert sum(1 for _ in read_frames(download(page, "avatar"))) == 250
 
 
 def test_a_recording_becomes_a_transparent_video(page):
@@ -174,21 +197,26 @@ def test_a_portrait_shows_its_plan_asks_for_consent_and_plays(page, photo, speec
     assert max(next(read_frames(download(page, "portrait"))).shape) == 3840
 
 
-def test_a_hallo2_job_shows_its_video_so_far_and_resumes_after_a_stop_and_a_reload(page, photo, speech):
-    fill_portrait(page, photo, speech(28))  # long enough to be still running when a busy browser starts to play it
-    page.get_by_label("Hallo2", exact=True).check()
+def test_a_hallo2_job_shows_its_video_so_far_and_resumes_after_a_stop_and_a_reload(page, photo, speech, open_gate):
+    notes = page.locator("#portrait-screen .notes")
+    fill_portrait(page, photo, speech(6))
+    expect(page.get_by_text("It runs this app's own model.")).to_be_visible()
     press(page, "Steps, voice track and seed")
-    page.get_by_label("Hallo2's steps").fill("4")
+    page.get_by_label("Hallo2's steps").fill("2")
+    page.get_by_label("Expression").fill("wearing a hat")  # which only the adapter takes
+    page.get_by_label("Hallo2", exact=True).check()
+    expect(notes).to_contain_text(re.compile("Hallo2 engine: about.*goes to the text adapter"))
     press(page, "Make the video")
     wait_until_it_plays(page, "portrait")
-    press(page, "Stop")
-    expect(page.locator("#portrait-screen .notes")).to_contain_text("The job token resumes it")
+    stop(page, "portrait", "The job token resumes it")
+    open_gate()
     page.reload()
+    expect(page.locator("#avatar-screen img")).to_be_visible()  # the page's events are wired by then
     page.get_by_role("tab", name="Portrait").click()
     expect(page.locator("#job-token input")).to_have_value(re.compile("^[0-9a-f]{32}$"))
     page.get_by_role("button", name="Resume", exact=True).click()
-    expect(page.locator("#portrait-screen .notes")).to_have_text("Made by the hallo2 engine.")
-    assert sum(1 for _ in read_frames(download(page, "portrait"))) == 700
+    expect(notes).to_contain_text(re.compile("^Made by the hallo2 engine.*through the text adapter"))
+    assert sum(1 for _ in read_frames(download(page, "portrait"))) == 150
 
 
 def test_a_trained_avatar_joins_the_gallery_and_speaks(page, app, speech, tmp_path):
@@ -215,7 +243,7 @@ def test_a_trained_avatar_joins_the_gallery_and_speaks(page, app, speech, tmp_pa
     wait_until_it_plays(page, "avatar")
 
 
-def test_eight_clients_get_their_own_videos_in_bounded_memory_while_the_page_responds(page, app, speech):
+def test_eight_clients_get_their_own_videos_in_bounded_memory_while_the_page_responds(page, app, speech, open_gate):
     server, clients = psutil.Process(app.pid), [app.client() for _ in range(8)]
 
     def order(number):
@@ -226,10 +254,15 @@ def test_eight_clients_get_their_own_videos_in_bounded_memory_while_the_page_res
 
     before = peak = server.memory_info().rss
     with ThreadPoolExecutor(8) as pool:
-        orders, previews = [pool.submit(order, number) for number in range(8)], 0
-        while not all(each.done() for each in orders):
-            changes_the_preview(page, lambda n=previews: pick(page, "emotion", ("happy", "sad")[n % 2]))
-            peak, previews = max(peak, server.memory_info().rss), previews + 1
+        orders = [pool.submit(order, number) for number in range(8)]
+        try:
+            while not any(app.folder.glob("cache/app-files/*/.draft-*/*")):
+                assert not any(each.done() for each in orders)
+                time.sleep(0.05)
+            changes_the_preview(page, lambda: pick(page, "emotion", "happy"))
+        finally:
+            open_gate()
+        while wait(orders, 0.05).not_done:
+            peak = max(peak, server.memory_info().rss)
     assert [each.result() for each in orders] == [(30 + number, number) for number in range(8)]
-    assert previews > 1  # so at least one came while the videos were being made
     assert peak - before < 700e6

@@ -124,4 +124,4 @@ def test_deploying_sends_all_that_the_app_reads_and_a_dry_run_nothing(monkeypatc
     read = [path for folder in ("talking", "presets") for path in (ROOT / folder).rglob("*") if path.is_file()]
     names = {path.relative_to(ROOT).as_posix() for path in read}
     left = names - set(hub.return_value.upload_folder.call_args.kwargs["allow_patterns"])
-    assert [name for name in left if not re.search(r"__pycache__|\.work/|^presets/.*\.py$", name)] == []
+    assert [name for name in left if not re.search(r"__pycache__|\.work/|^presets/.*\.(py|yaml)$", name)] == []

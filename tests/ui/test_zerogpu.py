@@ -162,15 +162,11 @@ def test_a_message_survives_the_fork_without_the_server_s_folder(app, visitor, o
 def test_a_visitor_who_leaves_stops_spending_quota(visitor, scheduler, order, speech):
     client = visitor(1000)
     call = client.submit(**order | {"audio": handle_file(speech(60)), "steps": 50})
-    deadline = time.monotonic() + 120
     while not any(report["task"] == "Animating" for _, report in call.outputs()):
-        assert time.monotonic() < deadline
+        assert not call.done()
         time.sleep(0.05)
     call.cancel()
-    deadline, quiet_since, seen = time.monotonic() + 120, time.monotonic(), len(scheduler.calls)
-    while time.monotonic() < quiet_since + 3 or scheduler.calls[-1][0] != "/release":
-        assert time.monotonic() < deadline
-        if len(scheduler.calls) != seen:
-            quiet_since, seen = time.monotonic(), len(scheduler.calls)
-        time.sleep(0.1)
-    assert list(scheduler.quota.values())[-1] > 950  # the whole job has 94 clips
+    # This waits its turn behind the first run, so it returns only once that has ended.
+    _, report = visitor(0).predict(call.outputs()[0][1]["job"], api_name="/resume")
+    assert not report["complete"] and "exceeded your ZeroGPU quota" in report["notes"][0]
+    assert list(scheduler.quota.values())[-2] > 950  # the whole job has 94 clips
