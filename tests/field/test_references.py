@@ -50,3 +50,18 @@ def test_a_quicktime_reference_is_not_followed(tmp_path, said):
     for read in (Sound, lambda path: next(read_frames(path))):
         with pytest.raises(TalkingError, match=r"pointer\.mov"):
             read(path)
+
+
+@pytest.mark.slow
+def test_gradio_hands_on_every_upload_unopened(tmp_path):
+    import gradio as gr
+
+    from talking.ui.host import Host
+    from talking.ui.page import build_page
+
+    (path := tmp_path / "upload.png").write_text("Any decoder would fail on this.")
+    inputs = {part for event in build_page(Host()).fns.values() for part in event.inputs}
+    uploads = [part for part in inputs if isinstance(part, gr.Image | gr.Audio | gr.Video | gr.File)]
+    assert {gr.Image, gr.Audio, gr.File} <= set(map(type, uploads))
+    for part in uploads:
+        assert part.preprocess(part.data_model(path=str(path), orig_name=path.name)) == str(path), part.label
