@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
 from talking.avatar.networks import COLUMNS, EMOTION, EYES, Deformer, Stylist
+from talking.avatar.posing import pose
 from talking.avatar.skinning import Skin
 from talking.avatar.stage import placement
 from talking.face import landmarks
@@ -150,15 +151,12 @@ class Avatar(nn.Module):
         lids[:, :1, OPACITY] = ((blink - 0.15) / 0.3).clamp(0, 1) * 12
         lids[:, 1, COLOUR] = ((blink - 0.6) / 0.3).clamp(0, 1) * -0.5
         table = torch.cat([pad(drive.moves, (0, COLUMNS - 3)), lids, deformation], 1)
-        moved = self.skin(table.transpose(0, 1).flatten(1)).unflatten(1, (count, COLUMNS)).transpose(0, 1) + attributes
-        moved[..., -1] = 1  # the padding carries the shift, as in homogeneous coordinates
-
-        body, head = (moved @ matrix for matrix in _transforms(drive.placements).unbind(1))
-        means, rotations, scales, look, _ = body.lerp_(head, self.on_head).split([3, 4, 3, 4, 2], -1)
-        look = look + pad(look_changes, (0, 0, 0, look.shape[1] - look_changes.shape[1]))
-        colours, opacities = look.split([3, 1], -1)
-        harmonics = (colours.contiguous()[:, :, None] - 0.5) / SH_CONSTANT
-        parts = means, rotations, scales.contiguous().exp(), opacities[..., 0].contiguous().sigmoid(), harmonics
+        posed = pose(attributes, self.skin, self.on_head, table, _transforms(drive.placements))
+        means, rotations, scales, colours, opacities = posed
+        colours[:, : look_changes.shape[1]] += look_changes[..., :3]
+        opacities[:, : look_changes.shape[1]] += look_changes[..., 3:]
+        harmonics = (colours[:, :, None] - 0.5) / SH_CONSTANT
+        parts = means, rotations, scales.exp(), opacities[..., 0].sigmoid(), harmonics
         return [Gaussians(*frame) for frame in zip(*parts, strict=True)]
 
     def look_changes(self, controls: Tensor, details: Tensor) -> Tensor:

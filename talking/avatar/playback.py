@@ -19,7 +19,7 @@ from talking.threads import CORES, torch_in_order
 
 _BODY_FOLLOWS = 0.12  # the share of the head's turn that the shoulders take
 _HEAD_PIVOT, _BODY_PIVOT = np.array([0, 0.6, 0.15]), np.array([0, 3.0, 0.2])  # from between the ears, in face space
-_GPU_PIXELS = 30 * 512**2  # in one batch
+_CPU_PIXELS, _GPU_PIXELS = 4 * 512**2, 30 * 512**2  # in one batch
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ class Shot:
 
     @torch.inference_mode()
     def draw(self, drive: Drive) -> list[np.ndarray]:
-        return list(to_pixels(rasterize_each(self.avatar(drive), self.camera), self.background))
+        batches = rasterize_each(self.avatar(drive), self.camera)
+        return [frame for images in batches for frame in to_pixels(images, self.background)]
 
     def trimmed(self) -> "Shot":
         """Without the Gaussians that this camera cannot see however the head moves, such as the back of the head."""
@@ -46,8 +47,8 @@ class Shot:
         return replace(self, avatar=self.avatar.only(keep))
 
     def play(self, drives: Iterable[Drive]) -> Iterator[np.ndarray]:
-        on_gpu = max(1, _GPU_PIXELS // (self.camera.width * self.camera.height)), 2
-        batch, workers = (1, CORES) if self.avatar.attributes.is_cpu else on_gpu
+        pixels, workers = (_CPU_PIXELS, CORES) if self.avatar.attributes.is_cpu else (_GPU_PIXELS, 2)
+        batch = max(1, pixels // max(self.camera.width * self.camera.height, 512**2))
         pieces = (drive.pick(slice(at, at + batch)) for drive in drives for at in range(0, len(drive.moves), batch))
         for frames in torch_in_order(self.draw, pieces, workers):
             yield from frames

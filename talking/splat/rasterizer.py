@@ -1,6 +1,6 @@
 """The one function that draws Gaussians."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.util import find_spec
@@ -25,12 +25,12 @@ def rasterize(gaussians: Gaussians, camera: Camera) -> Tensor:
     return image.to(gaussians.means.device)
 
 
-def rasterize_each(frames: list[Gaussians], camera: Camera) -> Tensor:
-    """[frames, height, width, 4]. A GPU draws them in one call, where launching costs more than drawing."""
+def rasterize_each(frames: list[Gaussians], camera: Camera) -> Iterator[Tensor]:
+    """Batches [n, height, width, 4]. A GPU draws all in one call, where launching costs more than drawing."""
     if frames[0].means.is_cuda and has_gsplat():
-        return _gsplat(Gaussians(*map(torch.stack, zip(*frames, strict=True))), camera)
-    images = [rasterize(gaussians, camera) for gaussians in frames]
-    return torch.stack(images) if len(images) > 1 else images[0][None]
+        yield _gsplat(Gaussians(*map(torch.stack, zip(*frames, strict=True))), camera)
+    else:
+        yield from (rasterize(gaussians, camera)[None] for gaussians in frames)
 
 
 def spread_back(gaussians: Gaussians, camera: Camera, picture: Tensor) -> Tensor:
