@@ -167,6 +167,7 @@ def stored(folder):
     return {path: path.stat().st_mtime_ns for path in folder.glob("*/[!.]*.safetensors")}
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_tracks_so_far(footage, cache, full_disk):
     track_clips(footage[:1])
     before = stored(cache)

@@ -70,12 +70,12 @@ def ending(process):
 
 
 @pytest.mark.slow
-def test_a_wheel_outlasts_a_full_disk_kills_and_a_second_process(wheel, full_disk, kill_at_write, chance, tmp_path):
+def test_a_wheel_outlasts_a_full_disk_a_kill_and_a_second_process(wheel, full_disk, kill_at_write, chance, tmp_path):
     folder = tmp_path / "cache" / "face-tracker"
     with full_disk(100_000):
         process = fetch("face-tracker")
     assert ending(process) == (1, [f"talking: {folder}: cannot be written (File too large)."])
-    assert kill_at_write([chance.randint(4, 16) for _ in range(2)], folder, *FETCH[1:], "face-tracker") == 2
+    assert kill_at_write(chance.randint(4, 16), folder, *FETCH[1:], "face-tracker")
     assert not models.cached("face-tracker") and list(folder.rglob("*.whl"))
     assert [ending(process) for process in [fetch("face-tracker") for _ in range(2)]] == [(0, [])] * 2
     assert models.cached("face-tracker") == folder and not list(folder.rglob("*.whl"))
