@@ -1,22 +1,16 @@
-"""How quick the app feels, in Chromium and through the API. Needs chromium on PATH.
+"""How quick the app feels, in Chromium. Needs chromium on PATH.
 
 python benchmarks/app.py [SCREENSHOT.jpg]
 """
 
 import shutil
-import socket
-import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
 from statistics import median
 
-from common import EXAMPLES, speech_file, timed
-from gradio_client import Client, handle_file
+from common import running_app, speech_file
 from playwright.sync_api import sync_playwright
-
-from talking import render_avatar
 
 # Timed inside the page, so that Playwright's own round trips do not count.
 UNTIL = """([control, part, event]) => new Promise((done) => {
@@ -25,15 +19,6 @@ UNTIL = """([control, part, event]) => new Promise((done) => {
     control.click();
 })"""
 OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
-
-
-def wait_for(port, server):
-    while server.poll() is None:
-        with socket.socket() as knock:
-            if knock.connect_ex(("127.0.0.1", port)) == 0:
-                return
-        time.sleep(0.05)
-    sys.exit("The app did not start.")
 
 
 def milliseconds(page, control, part, event):
@@ -68,27 +53,13 @@ def screenshot(page, url, path):
     page.screenshot(path=path, quality=85)
 
 
-def through_the_api(url, folder):
-    client = Client(url, verbose=False, analytics_enabled=False, download_files=folder)
-    audio, output = speech_file(folder, 10), Path(folder) / "direct.mp4"
-    render_avatar(speech_file(folder, 1), output)
-    api = min(timed(client.predict, handle_file(audio), api_name="/avatar") for _ in range(2))
-    direct = min(timed(render_avatar, audio, output) for _ in range(2))
-    print(f"10 s of speech at 512 px: {api:.1f} s through /avatar, {direct:.1f} s in Python")
-
-
 def main():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
         page = browser.new_page(viewport={"width": 1280, "height": 1000})
         page.set_default_timeout(120_000)
-        command = [sys.executable, EXAMPLES.parent / "app.py", "--port", str(port), "--avatars", folder]
-        start, server = time.perf_counter(), subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        try:
-            wait_for(port, server)
+        start = time.perf_counter()
+        with running_app(folder) as url:
             print(f"`python app.py` to a server that answers: {time.perf_counter() - start:.1f} s")
             page.goto(url)
             for what, selector in (("the page's controls", "#avatar-make"), ("the first still", "#avatar-screen img")):
@@ -98,9 +69,6 @@ def main():
             if sys.argv[1:]:
                 screenshot(page, url, sys.argv[1])
             browser.close()
-            through_the_api(url, folder)
-        finally:
-            server.terminate()
 
 
 if __name__ == "__main__":
