@@ -6,11 +6,12 @@ import subprocess
 import sys
 import time
 import wave
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 from gradio_client import Client
 from PIL import Image
@@ -85,6 +86,10 @@ def _running(folder, options, script, environment):
 
         yield SimpleNamespace(url=url, pid=process.pid, folder=folder, client=client)
     finally:
+        with suppress(psutil.NoSuchProcess):
+            for child in psutil.Process(process.pid).children(recursive=True):  # ZeroGPU's idle workers would stay
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
         process.terminate()
         process.wait()
 
