@@ -140,8 +140,10 @@ def _notes(shots: list[Shot], records: list[Record], faults: list[str], cache: P
         "Left out {} frames in which the face is missing, small, in profile or not in one place for long enough.": (
             sum(record.frames for record in records) - used
         ),
-        "{} videos show more than one face; the largest was used.": sum(record.most_faces > 1 for record in records),
-        "{} videos were enlarged to over twice their size, which teaches blur.": sum(r.enlarged for r in records),
+        "Videos that show more than one face, of which the largest was used: {}.": sum(
+            record.most_faces > 1 for record in records
+        ),
+        "Videos that were enlarged to over twice their size, which teaches blur: {}.": sum(r.enlarged for r in records),
     }
     return [
         *(f"Left out {fault}" for fault in faults),

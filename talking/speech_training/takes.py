@@ -20,14 +20,29 @@ class Sentence(NamedTuple):
     last: int
 
 
-def make_sentence(samples: np.ndarray, articulation: np.ndarray) -> Sentence:
+def make_sentences(samples: np.ndarray, articulation: np.ndarray) -> list[Sentence]:
+    """A recording, cut at its quietest moments into pieces that fit in a take. Silent pieces are left out."""
     count = min(len(articulation), len(samples) // SAMPLES_PER_FRAME)
-    spoken = spoken_frames(samples)[:count]
+    if not samples[: count * SAMPLES_PER_FRAME].any():
+        return []
+    frames, spoken = samples[: count * SAMPLES_PER_FRAME].reshape(count, -1), spoken_frames(samples)[:count]
+    loudness = uniform_filter1d(np.square(frames).mean(1), 5)
+
+    def pieces(start: int, stop: int) -> list[slice]:
+        if stop - start <= WINDOW // 2:
+            return [slice(start, stop)] if spoken[start:stop].any() else []
+        margin = (stop - start) // 4
+        cut = start + margin + int(loudness[start + margin : stop - margin].argmin())
+        return pieces(start, cut) + pieces(cut, stop)
+
+    return [_sentence(frames[piece].ravel(), articulation[piece], spoken[piece]) for piece in pieces(0, count)]
+
+
+def _sentence(samples: np.ndarray, articulation: np.ndarray, spoken: np.ndarray) -> Sentence:
     # People breathe and fidget in silence, which sound cannot predict; there the mouth learns to rest.
     near_speech = uniform_filter1d(maximum_filter1d(spoken.astype(float), 9), 3)
     first, last = np.flatnonzero(spoken)[[0, -1]]
-    samples = samples[: count * SAMPLES_PER_FRAME]
-    return Sentence(samples / sounds.level(samples), articulation[:count] * near_speech[:, None], first, last + 1)
+    return Sentence(samples / sounds.level(samples), articulation * near_speech[:, None], first, last + 1)
 
 
 def _speech(sentences: list[Sentence], frames: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

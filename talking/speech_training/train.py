@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from safetensors.numpy import save_file as save_arrays
 from safetensors.torch import save_file
+from scipy.ndimage import find_objects, label
 from torch import Tensor
 from torch.nn.functional import interpolate, smooth_l1_loss
 
@@ -19,12 +20,13 @@ from talking.face.articulation import OPENING, articulation_of
 from talking.face.pose import TEMPLATE_FILE, Template, to_face_space
 from talking.files import PathLike, output_file, replacing
 from talking.footage.clips import Clip, find_videos, recipe_of, track_clips
+from talking.media.audio import FPS, SAMPLES_PER_FRAME
 from talking.models import processes
 from talking.progress import Progress, silent
 from talking.speech import whisper
 from talking.speech.model import UNIT, VERSION, WINDOW, Articulator, hear
 from talking.speech_training.settings import SpeechSettings
-from talking.speech_training.takes import make_sentence, make_take
+from talking.speech_training.takes import make_sentences, make_take
 from talking.speech_training.template import build_template
 from talking.threads import torch_in_order
 from talking.training.loop import Trainee, train
@@ -75,12 +77,20 @@ class SpeechTrainee(Trainee):
         return model
 
 
+def _runs(clip: Clip) -> list[slice]:
+    """The stretches of half a second or more in which the face is seen."""
+    return [run for (run,) in find_objects(label(clip.found)[0]) if run.stop - run.start >= FPS // 2]
+
+
 def _record_takes(clips: list[Clip], template: Template, settings: SpeechSettings, first: int) -> Iterator[np.ndarray]:
-    faces = (to_face_space(clip.points, template.shape)[0] for clip in clips)
-    sentences = [
-        make_sentence(clip.sound.read(), articulation_of(face, template.with_opening))
-        for clip, face in zip(clips, faces, strict=True)
-    ]
+    sentences = []
+    for clip in clips:
+        samples = clip.sound.read()
+        for run in _runs(clip):
+            seen = articulation_of(to_face_space(clip.points[run], template.shape)[0], template.with_opening)
+            sentences += make_sentences(samples[run.start * SAMPLES_PER_FRAME : run.stop * SAMPLES_PER_FRAME], seen)
+    if not sentences:
+        raise TalkingError("The footage is silent wherever the face is seen.")
     device = processes().device
     whisper.encoder(device)  # loaded here, so that the threads share one
 
@@ -108,13 +118,11 @@ def train_speech(
     with processes().main_process_first():
         work = work_folder(output, recipe)
         clips, notes = track_clips(videos, progress)
-        notes += [f"Left out {clip.path}: the face is not in every frame." for clip in clips if not clip.found.all()]
-        clips = [clip for clip in clips if clip.found.all()]
-        if not clips:
-            raise TalkingError("The speech model needs clips that show the face in every frame, and there is none.")
+        if not (tracks := [clip.points[run] for clip in clips for run in _runs(clip)]):
+            raise TalkingError("No clip shows the face for half a second without a break.")
         for note in notes:
             report(note)
-        template = build_template([clip.points for clip in clips])
+        template = build_template(tracks)
         record = partial(_record_takes, clips, template, settings)
         takes = stored_rows(work / "takes.rows", _TAKE, settings.takes, record, "Listening", progress)
     torch.manual_seed(settings.seed)
@@ -122,12 +130,14 @@ def train_speech(
     train(trainee, settings.steps, work, settings.seed, progress)
     if processes().is_main_process:
         about = {"version": VERSION, **asdict(settings), "clips": len(clips), "held_out": [v.name for v in held_out]}
-        with replacing(output / "articulator.safetensors") as draft:
-            save_file(trainee.finished().state_dict(), draft)
-        with replacing(output / TEMPLATE_FILE) as draft:
-            save_arrays(template._asdict(), draft)
-        with replacing(output / "speech.json") as draft:
-            draft.write_text(json.dumps(about, indent=1) + "\n")
+        with (  # all are written before any takes its place
+            replacing(output / "speech.json") as listing,
+            replacing(output / TEMPLATE_FILE) as shapes,
+            replacing(output / "articulator.safetensors") as weights,
+        ):
+            listing.write_text(json.dumps(about, indent=1) + "\n")
+            save_arrays(template._asdict(), shapes)
+            save_file(trainee.finished().state_dict(), weights)
     return output
 
 

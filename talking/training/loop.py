@@ -2,6 +2,7 @@
 
 import copy
 import time
+import warnings
 from collections import defaultdict
 from pathlib import Path
 
@@ -68,6 +69,7 @@ def train(trainee: Trainee, steps: int, folder: Path, seed: int, progress: Progr
         raise TalkingError("Only Hallo2 and its enhancer train under FSDP, of version 2. Use presets/accelerate.")
     # Sharding changes a module for good, and the caller needs a whole one afterwards.
     working = copy.deepcopy(trainee) if sharded else trainee.to(accelerator.device)
+    warnings.filterwarnings("ignore", "FSDP2-wrapped module .* returned a view")  # none is changed in place
     working.device = accelerator.device
     if first < steps:
         with writing(folder / "logs"):
@@ -81,7 +83,6 @@ def train(trainee: Trainee, steps: int, folder: Path, seed: int, progress: Progr
     accelerator.free_memory()
     if sharded or first == steps:
         load_weights(checkpoint, trainee)
-    vars(trainee).pop("forward", None)  # accelerate's autocast wrapper
     trainee.eval()
 
 
@@ -104,13 +105,14 @@ def _run(
         torch.manual_seed(random.integers(2**62))
         for _ in range(accelerator.gradient_accumulation_steps):
             with accelerator.accumulate(model):
-                losses = model(step, random)
+                with accelerator.autocast():  # `prepare` adds it to every model but a sharded one
+                    losses = model(step, random)
                 accelerator.backward(sum(losses.values()))
                 if accelerator.sync_gradients and trainee.largest_gradient:
                     accelerator.clip_grad_norm_(model.parameters(), trainee.largest_gradient)
                 optimizer.step()
             for name, loss in losses.items():
-                totals[name] += loss.detach() / accelerator.gradient_accumulation_steps
+                totals[name] += loss.detach().float() / accelerator.gradient_accumulation_steps
         with torch.no_grad():
             trainee.after_step(step, plain_optimizer, accelerator)
         optimizer.zero_grad()

@@ -38,7 +38,7 @@ def read_settings(kind: type[S], file: PathLike | None = None, changes: Sequence
     values: dict[str, Any] = {}
     for origin, source in sources:
         try:
-            given = tomllib.loads(source)
+            given = tomllib.loads(source.replace("\xa0", " "))  # pasted from a web page
         except tomllib.TOMLDecodeError as error:
             raise TalkingError(f'{origin}: {error}. Write TOML, such as steps = 2000 or credit = "Me".') from error
         for name, value in checked(kind(), given, origin).items():
@@ -59,7 +59,8 @@ def checked(settings: Any, given: dict[str, Any], origin: str) -> dict[str, Any]
             or (expected in (int, float) and not 0 <= value < math.inf)
             or (expected is tuple and not (value and all(type(item) is int and item > 0 for item in value)))
         ):
-            raise TalkingError(f"{origin}: {name} cannot be {given[name]!r}; its default is {defaults[name]!r}.")
+            hint = " Write it without quotes." if isinstance(value, str) else ""
+            raise TalkingError(f"{origin}: {name} cannot be {given[name]!r}; its default is {defaults[name]!r}.{hint}")
         values[name] = value
     return values
 

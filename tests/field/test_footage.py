@@ -94,3 +94,8 @@ def test_a_fault_of_the_cache_is_not_blamed_on_a_clip(tmp_path, footage, said, m
     monkeypatch.setattr(clips, "save_file", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
     with pytest.raises(TalkingError, match="No space left"):
         track_clips([tracked, new])
+
+
+def test_speech_trains_on_one_clip_in_which_the_face_leaves(tmp_path, footage, command):
+    told = command("train", "speech", footage / "face leaves.mp4", "-o", tmp_path, "--set=steps=2", "--set=takes=2")
+    assert "Left out 5 frames" in told and (tmp_path / "speech.json").exists()

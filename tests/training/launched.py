@@ -7,8 +7,7 @@ import sys
 from pathlib import Path
 
 import torch
-from accelerate import DistributedType, FullyShardedDataParallelPlugin
-from accelerate.state import AcceleratorState
+from accelerate import Accelerator, DistributedType, FullyShardedDataParallelPlugin, PartialState
 from safetensors.torch import save_file
 
 from talking.training import loop
@@ -19,8 +18,9 @@ loop._LOG_STEPS, loop._CHECKPOINT_SECONDS, loop._CHECKPOINT_SHARE = 3, 0, float(
 
 if os.environ.get("ACCELERATE_USE_FSDP") == "true":
     # accelerate turns FSDP on only for GPUs, although torch shards on CPUs too.
-    state = AcceleratorState(cpu=True, _from_accelerator=True)
-    state.distributed_type, state.fsdp_plugin = DistributedType.FSDP, FullyShardedDataParallelPlugin()
+    state = Accelerator(cpu=True).state
+    state.distributed_type = PartialState().distributed_type = DistributedType.FSDP
+    state.fsdp_plugin = FullyShardedDataParallelPlugin()
     state.fsdp_plugin.set_mixed_precision(state.mixed_precision)
 
 

@@ -18,7 +18,8 @@ from talking.cli import main
 from talking.face.pose import template
 from talking.media.audio import Sound
 from talking.media.video import read_frames
-from talking.speech.model import articulate
+from talking.speech.model import WINDOW, articulate
+from talking.speech_training.takes import make_sentences
 
 TINY = {"size": 128, "most_frames": 16, "style_steps": 0}
 
@@ -131,3 +132,12 @@ def test_a_speech_model_trains(tmp_path, footage, spoken):
         np.abs(load_file(tmp_path / "ears" / "template.safetensors")["shape"].numpy() - template().shape)[:, :2].mean()
         < 0.08
     )
+
+
+def test_all_of_a_long_recording_reaches_the_speech_model(said):
+    samples = np.concatenate([np.tile(said, 10), np.zeros(160_000, "f4"), said])
+    sentences = make_sentences(samples, np.ones((len(samples) // 640, 4)))
+    assert max(len(sentence.articulation) for sentence in sentences) <= WINDOW // 2
+    assert 11 * 70 < sum(len(sentence.articulation) for sentence in sentences) < len(samples) // 640
+    assert all(np.isfinite(sentence.samples).all() for sentence in sentences)
+    assert not make_sentences(samples * 0, np.ones((99, 4)))

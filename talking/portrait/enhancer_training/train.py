@@ -71,10 +71,9 @@ def train_enhancer(
     run(2, "fusion", lambda: FusionStage(restorer, faces, settings))
     if not group.is_main_process:
         return output
-    source.share(output, ["restorer"] + ["codebook"] * bool(teacher and settings.codebook_steps))
-    if teacher and settings.codebook_steps:
-        weights.save(teacher, own_path(output, "codebook"))
-    weights.save(restorer, own_path(output, "restorer"))
+    results = {"restorer": restorer} | ({"codebook": teacher} if teacher and settings.codebook_steps else {})
+    source.share(output, list(results))
+    weights.save_together({own_path(output, name): network for name, network in results.items()})
     if held:
         report(_test(restorer.to(group.device), Faces(held, settings), settings, progress))
     return output

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
@@ -81,8 +82,14 @@ def _unpickle(path: Path) -> dict[str, Tensor]:
 
 def save(network: nn.Module, path: Path) -> None:
     """Write a network and its `config` as one safetensors file."""
-    config: Any = network.config
-    header = {"kind": type(config).__name__, "version": VERSION, "config": json.dumps(asdict(config))}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft:
-        save_file({name: tensor.contiguous() for name, tensor in network.state_dict().items()}, draft, header)
+    save_together({path: network})
+
+
+def save_together(networks: Mapping[Path, nn.Module]) -> None:
+    """All are written before any takes its place, so that a full disk cannot pair a new one with an old one."""
+    with ExitStack() as stack:
+        for path, network in networks.items():
+            config: Any = network.config
+            header = {"kind": type(config).__name__, "version": VERSION, "config": json.dumps(asdict(config))}
+            tensors = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
+            save_file(tensors, stack.enter_context(replacing(path)), header)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from accelerate.utils import send_to_device
 from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import Tensor
@@ -39,8 +40,7 @@ class Examples:
     def draw(self, count: int, moving: bool, random: np.random.Generator, device: torch.device) -> Batch:
         """Clips if `moving`, and else single frames."""
         batch = default_collate([self._one(self._shots.draw(random), moving, random) for _ in range(count)])
-        placed = [[m.to(device) for m in part] if isinstance(part, list) else part.to(device).float() for part in batch]
-        return Batch(*placed)  # type: ignore[arg-type]
+        return send_to_device(batch, device)
 
     def _one(self, shot: Shot, moving: bool, random: np.random.Generator) -> Batch:
         count, portrait = self._config.clip_frames if moving else 1, int(random.integers(shot.frames))
@@ -59,4 +59,5 @@ class Examples:
             # The masks come from the portrait alone, as they do when the model is used.
             masks = face_masks(stored.get_slice("points")[portrait].numpy(), self._config.size, self._config)
             latents, identity = stored.get_slice("latents"), stored.get_tensor("identity")
-            return Batch(latents[start : start + count], latents[portrait], identity, *masks, motion, audio, text)
+            frames = latents[start : start + count].float()
+            return Batch(frames, latents[portrait].float(), identity, *masks, motion.float(), audio.float(), text)

@@ -92,11 +92,11 @@ def train_hallo2(
             train(trainee, trainee.steps, work / name, settings.seed + moving, progress)
     if not group.is_main_process:
         return output
+    results: dict[Path, torch.nn.Module] = {output / "adapter.safetensors": text} if text else {}
     if settings.changes_network:
         frozen.checkpoint.share(output, ["hallo2"])
-        weights.save(network, own_path(output, "hallo2"))
-    if text:
-        weights.save(text, output / "adapter.safetensors")
+        results[own_path(output, "hallo2")] = network
+    weights.save_together(results)
     if settings.scratch and not settings.motion_steps:
         report("Without stage 2 the model does not hear yet. Carry on from it with --checkpoint.")
     if held and settings.motion_steps:

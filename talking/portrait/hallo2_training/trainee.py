@@ -65,10 +65,8 @@ class Hallo2Trainee(Trainee):
         guided |= self.moving and settings.motion_trains == "adapter"
         losses, expected = sample_losses(self.network, self.adapter, batch, draws, guided)
         if guided:
-            some, hardest = slice(None, None, max(1, expected.shape[1] // 2)), draws.timesteps.argmax()
-            self._shown = torch.cat(
-                [batch.portrait[hardest, None], batch.frames[hardest, some], expected[hardest, some]]
-            )
+            some, hardest = slice(None, None, max(1, expected.shape[1] // 2)), draws.timesteps.argmax(0, keepdim=True)
+            self._shown = torch.cat([batch.portrait[:, None], batch.frames[:, some], expected[:, some]], 1)[hardest][0]
         return {"diffusion": losses.mean()}
 
     def preview(self) -> np.ndarray | None:
