@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import binary_dilation, gaussian_filter1d
 
 from talking.avatar.performance import Performance, body_in, cut_outs, perform, trusted
 from talking.face import landmarks
@@ -22,7 +22,8 @@ from talking.media.images import warp
 from talking.progress import Progress, reporting
 from talking.training.rows import stored_rows
 
-_THUMBNAIL = 64
+_THUMBNAIL, _STRETCHES = 64, 100
+_MARGIN = 12  # frames that an expression is smoothed over
 
 
 @dataclass
@@ -47,10 +48,13 @@ class Dataset:
 
 
 def choose_frames(clips: list[Clip], most: int) -> list[np.ndarray]:
-    """For each clip, bool [frames]: every frame with a face, or `most` of them spread evenly."""
+    """For each clip, bool [frames]: every frame with a face, or `most` of them in short, evenly spread stretches."""
     found = np.concatenate([clip.found for clip in clips])
     wanted, candidates = np.zeros_like(found), np.flatnonzero(found)
-    wanted[candidates[np.linspace(0, len(candidates) - 1, min(most, len(candidates))).astype(int)]] = True
+    for part, share in zip(
+        *(np.array_split(n, min(most, _STRETCHES)) for n in (candidates, np.arange(most))), strict=True
+    ):
+        wanted[part[: len(share)]] = True
     return np.split(wanted, np.cumsum([len(clip.found) for clip in clips])[:-1])
 
 
@@ -65,15 +69,19 @@ def prepare(clips: list[Clip], wanted: list[np.ndarray], size: int, work: Path, 
     row = np.dtype((np.uint8, (size, size, 4)))
     pictures = stored_rows(work / "pictures.rows", row, len(sources), cut_from, "Cutting out", progress)
 
-    shape = np.mean([perform(clip, size, template().shape).faces.mean(0) for clip in clips], 0)
-    acts = [perform(clip, size, shape) for clip in clips]
+    # Only these are worked on, so that longer footage takes no more memory.
+    near = [binary_dilation(keep, iterations=_MARGIN) for keep in wanted]
+    shape = np.mean(
+        [perform(c, size, template().shape, only).faces.mean(0) for c, only in zip(clips, near, strict=True)], 0
+    )
+    acts = [perform(clip, size, shape, only) for clip, only in zip(clips, near, strict=True)]
     labels = [emotion_label(clip.path) for clip in clips]
     rig = _fit_rig(acts, labels)
     expressions = [act.expression(rig) for act in acts]
     heard, offsets = zip(*reporting(map(synchronised, clips), "Synchronising", len(clips), progress), strict=True)
 
     def rows(each_clip: list[np.ndarray]) -> np.ndarray:
-        return np.concatenate([values[keep] for values, keep in zip(each_clip, wanted, strict=True)])
+        return np.concatenate([values[keep[only]] for values, keep, only in zip(each_clip, wanted, near, strict=True)])
 
     faces = rows([_corrected(act, rig, expression) for act, expression in zip(acts, expressions, strict=True)])
     pixels, articulation = rows([act.pixels for act in acts]), rows([act.articulation for act in acts])
@@ -88,7 +96,7 @@ def prepare(clips: list[Clip], wanted: list[np.ndarray], size: int, work: Path, 
         for name in EMOTIONS
         if name in labels and name != "neutral"
     }
-    habit = _habit(articulation, rows(list(heard)))
+    habit = _habit(articulation, rows([values[only] for values, only in zip(heard, near, strict=True)]))
     parts = pictures, pixels, faces, articulation, rows(expressions), head, body, rig, habit, emotions
     return Dataset(clips, sources, *parts, reference, other_hair, list(offsets))
 

@@ -53,10 +53,11 @@ def trusted() -> np.ndarray:
     return (inside.clip(0, 1) * [1, 1, 0]).astype(np.float32)
 
 
-def perform(clip: Clip, size: int, shape: np.ndarray) -> Performance:
-    """Head poses are those that best fit `shape` [478, 3], the person's own face where it is known."""
-    points = bridged(clip.points, clip.found)
-    pixels = np.array([points_in(region, face, size) for region, face in zip(head_regions(clip), points, strict=True)])
+def perform(clip: Clip, size: int, shape: np.ndarray, only: np.ndarray | None = None) -> Performance:
+    """Of every frame, or `only` some (bool [frames]). Head poses best fit `shape` [478, 3], the person's if known."""
+    regions, nearest = head_regions(clip), bridged(np.arange(len(clip.points)), clip.found)
+    frames = range(len(regions)) if only is None else np.flatnonzero(only)
+    pixels = np.array([points_in(regions[frame], clip.points[nearest[frame]], size) for frame in frames])
     world = to_world(pixels, size)
     head = fit_pose(shape, gaussian_filter1d(world, 0.8, axis=0, mode="nearest"))
     faces = fit_pose(shape, world).undo(world).astype(np.float32)

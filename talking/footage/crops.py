@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from talking.face import landmarks
-from talking.face.pose import template, to_face_space
+from talking.face.pose import fit_pose, template
 from talking.face.tracker import Region
 from talking.footage.clips import Clip
 from talking.media.audio import FPS
@@ -23,7 +23,7 @@ def bridged(values: np.ndarray, found: np.ndarray) -> np.ndarray:
 
 def head_regions(clip: Clip) -> list[Region]:
     """One for each frame. It follows slow moves of the person or the camera, and ends where the picture does."""
-    _, pose = to_face_space(bridged(clip.points, clip.found))
+    pose = fit_pose(template().shape, bridged(clip.points, clip.found))
     centre = pose.apply(template().shape[landmarks.EARS]).mean(1)  # the ears hardly move as the head turns
     eyes = pose.shift
     x, y, unit = gaussian_filter1d(np.c_[centre[:, 0], eyes[:, 1], pose.scale], 2 * FPS, axis=0, mode="reflect").T

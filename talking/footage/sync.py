@@ -21,7 +21,8 @@ def spoken_frames(samples: np.ndarray) -> np.ndarray:
 
 def lip_opening(points: np.ndarray) -> np.ndarray:
     """[frames] in face space, from tracked points [frames, 478, 3] that may have gaps."""
-    return measure(to_face_space(bridged(points, np.isfinite(points[:, 0, 0])))[0])[:, OPENING]
+    pieces = np.array_split(bridged(points, np.isfinite(points[:, 0, 0])), len(points) // 1000 + 1)  # to bound memory
+    return np.concatenate([measure(to_face_space(piece)[0])[:, OPENING] for piece in pieces])
 
 
 def correlation(a: np.ndarray, b: np.ndarray) -> float:

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import talking
+from talking.avatar.dataset import choose_frames
 from talking.avatar.look import Look
 from talking.avatar.settings import AvatarSettings
 from talking.avatar.staging import stage_look
@@ -141,3 +143,11 @@ def test_all_of_a_long_recording_reaches_the_speech_model(said):
     assert 11 * 70 < sum(len(sentence.articulation) for sentence in sentences) < len(samples) // 640
     assert all(np.isfinite(sentence.samples).all() for sentence in sentences)
     assert not make_sentences(samples * 0, np.ones((99, 4)))
+
+
+@pytest.mark.parametrize("most", [16, 2000, 2999, 5000])
+def test_long_footage_is_thinned_to_stretches_from_all_of_it(most):
+    clips = [SimpleNamespace(found=np.arange(count) >= 5) for count in (2005, 1005)]
+    wanted = np.concatenate(choose_frames(clips, most))
+    assert wanted.sum() == min(most, 3000) and not wanted[:5].any() and not wanted[2005:2010].any()
+    assert wanted[-200:].any() and (np.diff(wanted.astype(int)) == 1).sum() <= 101

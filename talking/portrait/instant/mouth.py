@@ -21,7 +21,6 @@ class Mouth:
         upper, lower = lips.knots[:, UPPER], lips.knots[:, LOWER]
         low, high = np.array([lips.columns[0], upper.min() - 0.25]), np.array([lips.columns[-1], lower.max() + 0.3])
         self._sheet = sheet = Sheet(low, high, max(256, photo.unit))
-        self._black = look.black
         self._enamel, flesh = _colours(look)
         self._throat = look.in_gamut(0.55 * look.black + 0.18 * flesh)
 
