@@ -27,11 +27,11 @@ def hour(folder, engine):
 
 def footage(folder):
     """An avatar from a video of a minute, and from one of ten. Both are thinned to the same number of frames."""
-    for minutes in (1, 1, 10):  # the first run may compile kernels
+    for run, minutes in enumerate((1, 1, 10)):  # the first run may compile kernels
         changes = ["--set=most_frames=300", "--set=steps=120", "--set=style_steps=0"]
         video = footage_file(folder, 60, minutes)
         cache = {"TALKING_CACHE": empty_cache(folder)["TALKING_CACHE"]}
-        wall, peak = command("train", "avatar", video, "-o", folder / str(minutes), *changes, environment=cache)
+        wall, peak = command("train", "avatar", video, "-o", folder / str(run), *changes, environment=cache)
         print(f"{minutes} min of footage: {wall:.0f} s, peak {peak:.0f} MB")
 
 
