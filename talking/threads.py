@@ -37,13 +37,12 @@ def torch_in_order(work: Callable[[T], R], items: Iterable[T], workers: int = CO
     import torch
 
     def alone(item: T) -> R:
-        with torch.inference_mode():
-            torch.get_num_threads()  # a thread's first call resets its count, so make it before ours
+        if (usual := torch.get_num_threads()) > 1:
+            # The count is each thread's own, but this also sets what new threads start with, which is put back.
             torch.set_num_threads(1)
+            with ThreadPoolExecutor(1) as other:
+                other.submit(torch.set_num_threads, usual)
+        with torch.inference_mode():
             return work(item)
 
-    before = torch.get_num_threads()
-    try:
-        yield from in_order(alone, items, workers)
-    finally:
-        torch.set_num_threads(before)
+    return in_order(alone, items, workers)

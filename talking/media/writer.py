@@ -19,6 +19,8 @@ from talking.media.container import open_media
 GENERATED = "AI-generated video, made with Talking"
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _BT601, _BT709, _SRGB, _LIMITED = 6, 1, 13, 1  # FFmpeg's numbers for colour tags
+# x264's AVX-512 rate control reads memory that it never set, so equal frames could give unequal files.
+_H264 = {"preset": "veryfast", "crf": "19", "x264-params": "cpu-independent=1"}
 _FRAGMENTED = {"movflags": "delay_moov+default_base_moof", "frag_duration": "400000", "flush_packets": "1"}
 
 Mux = Callable[[Sequence[av.Packet]], None]
@@ -116,7 +118,7 @@ def _video_stream(container: OutputContainer, first: av.VideoFrame, transparent:
     if transparent:
         stream = container.add_stream("prores_ks", FPS, {"profile": "4444", "qscale": "6"})
     else:
-        stream = container.add_stream("libx264", FPS, {"preset": "veryfast", "crf": "19"})
+        stream = container.add_stream("libx264", FPS, _H264)
     assert isinstance(stream, av.VideoStream)
     stream.width, stream.height = first.width, first.height
     stream.pix_fmt = "yuva444p10le" if transparent else "yuv420p"

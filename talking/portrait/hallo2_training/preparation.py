@@ -60,7 +60,7 @@ class Preparation:
         return torch.autocast("cpu", torch.bfloat16, os.environ.get("ACCELERATE_MIXED_PRECISION") == "bf16")
 
     def __call__(self, video: Path, folder: Path) -> Record:
-        with self._alone:  # diffusers changes torch for every thread while it loads, so that comes first
+        with self._alone:
             _ = self._vae, self._recognise
         with leaving_out(video):
             clip = track_clip(video)
