@@ -35,6 +35,9 @@ class Region(NamedTuple):
         return np.array([[c, -s, self.x - (c - s) * pixels / 2], [s, c, self.y - (s + c) * pixels / 2]])
 
 
+SMALLEST_FACE = 40  # pixels high, in a portrait or in footage for Hallo2 and its enhancer
+
+
 def face_size(points: np.ndarray) -> float:
     return float(np.ptp(points[:, :2], axis=0).max())
 

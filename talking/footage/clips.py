@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 from talking.errors import TalkingError
 from talking.face.tracker import Follower
 from talking.files import PathLike, cache_folder, fingerprint, input_file, replacing
-from talking.footage.shots import UnusableVideo, leaving_out
+from talking.footage.shots import UnusableVideo, leaving_out, none_usable
 from talking.media.audio import FPS, Sound
 from talking.media.video import MAX_TRACKED_SECONDS, picture_start, read_frames
 from talking.progress import Progress, reporting, silent
@@ -97,9 +97,7 @@ def track_clips(videos: Sequence[Path], progress: Progress = silent) -> tuple[li
     clips = [result for result in results if isinstance(result, Clip)]
     faults = [str(result) for result in results if isinstance(result, TalkingError)]
     if not clips:
-        raise TalkingError(
-            faults[0] if len(faults) == 1 else f"None of the {len(faults)} videos is usable. {faults[0]}"
-        )
+        raise none_usable(faults)
     notes = [f"Left out {fault}" for fault in faults]
     if lost := sum(int((~clip.found).sum()) for clip in clips):
         notes.append(f"Left out {lost} frames in which the face is missing or in profile.")

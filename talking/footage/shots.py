@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from talking.errors import TalkingError
+from talking.face.tracker import SMALLEST_FACE
 from talking.files import fingerprint, replacing
 from talking.media.audio import FPS
 from talking.models import processes
@@ -20,7 +21,6 @@ from talking.progress import Progress, reporting
 from talking.threads import CORES, torch_in_order
 
 SHORTEST, LONGEST = 32, 10 * FPS  # frames; the longest clip that Hallo2 can make fits the shortest shot
-_SMALLEST_FACE = 40  # pixels
 _JUMP, _WANDER = 0.25, 0.4  # of the face's height: from one frame to the next at a cut, and within a shot
 
 
@@ -37,6 +37,10 @@ def leaving_out(video: Path) -> Iterator[None]:
         if str(error).startswith(f"{video}: "):
             raise UnusableVideo(str(error)) from error
         raise
+
+
+def none_usable(faults: Sequence[str]) -> TalkingError:
+    return TalkingError(faults[0] if len(faults) == 1 else f"None of the {len(faults)} videos is usable. {faults[0]}")
 
 
 class Shot(NamedTuple):
@@ -59,7 +63,7 @@ def find_shots(video: Path, points: np.ndarray) -> list[tuple[int, int]]:
     """Runs of `points` [frames, 478, 3] in which the face is there, large enough, and stays in one place."""
     low, high = points[..., :2].min(1), points[..., :2].max(1)
     places, heights = np.c_[(low + high) / 2, (high - low)[:, 1]], (high - low)[:, 1]
-    usable = heights >= _SMALLEST_FACE
+    usable = heights >= SMALLEST_FACE
     joined = usable[1:] & usable[:-1] & (np.abs(np.diff(places, axis=0)).max(1) < _JUMP * heights[1:])
 
     def steady(start: int, stop: int) -> list[tuple[int, int]]:
@@ -73,7 +77,7 @@ def find_shots(video: Path, points: np.ndarray) -> list[tuple[int, int]]:
     if shots := [shot for run in pairwise(edges) for shot in steady(*run)]:
         return shots
     raise UnusableVideo(
-        f"{video}: no face, seen from the front and at least {_SMALLEST_FACE} pixels high, "
+        f"{video}: no face, seen from the front and at least {SMALLEST_FACE} pixels high, "
         f"stays in place for {SHORTEST / FPS:.1f} s."
     )
 
@@ -123,9 +127,7 @@ def prepare_shots(
     faults = [result for _, _, result in done if isinstance(result, str)]
     records = [(videos[number], folder, result) for number, folder, result in done if isinstance(result, Record)]
     if not records:
-        raise TalkingError(
-            faults[0] if len(faults) == 1 else f"None of the {len(faults)} videos is usable. {faults[0]}"
-        )
+        raise none_usable(faults)
     shots = [
         Shot(shot_file(folder, start), stop - start, video)
         for video, folder, record in records

@@ -7,12 +7,11 @@ import numpy as np
 from PIL import Image
 
 from talking.errors import TalkingError
-from talking.face.tracker import face_size, main_face
+from talking.face.tracker import SMALLEST_FACE, face_size, main_face
 from talking.files import PathLike
 from talking.media.images import read_image
 
 LONG_SIDE, LONG_SIDE_4K = 1920, 3840
-SMALLEST_FACE = 40  # pixels
 
 
 @dataclass(frozen=True)
