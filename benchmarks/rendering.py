@@ -11,8 +11,8 @@ from PIL import Image
 
 from talking import render_avatar, render_portrait
 from talking.avatar.look import Look
+from talking.avatar.pipeline import stage_look
 from talking.avatar.render import export_ply, speak
-from talking.avatar.staging import stage_look
 from talking.avatar.sweep import render_sweep
 from talking.media.audio import Sound
 from talking.media.writer import write_video
@@ -52,7 +52,7 @@ def report(name, sound, output, whole, setting_up, hear, draw):
 
 def avatar(folder, name, seconds, controls):
     look, sound = Look(**controls), Sound(speech_file(folder, seconds))
-    output, staged = folder / ("out.mov" if look.transparent else "out.mp4"), stage_look(look)
+    output, pipeline = folder / ("out.mov" if look.transparent else "out.mp4"), stage_look(look)
     whole, setting_up = timed(render_avatar, sound.path, output, **controls), timed(stage_look, look)
     report(
         f"avatar, {name}",
@@ -60,8 +60,8 @@ def avatar(folder, name, seconds, controls):
         output,
         whole,
         setting_up,
-        lambda: speak(staged, sound, sound.frames, 0),
-        staged.frames,
+        lambda: speak(pipeline, sound, sound.frames, 0),
+        pipeline.frames,
     )
 
 

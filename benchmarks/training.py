@@ -12,8 +12,8 @@ from pathlib import Path
 
 from common import empty_cache, footage_file, timed
 
-from talking.avatar.settings import AvatarSettings
-from talking.avatar.train import train_avatar
+from talking.avatar.train.run import train_avatar
+from talking.avatar.train.settings import AvatarSettings
 from talking.media.video import read_frames
 from talking.portrait.enhancer_training.settings import EnhancerSettings
 from talking.portrait.enhancer_training.train import train_enhancer

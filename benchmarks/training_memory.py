@@ -22,8 +22,8 @@ from talking.portrait.hallo2.restorer import Restorer
 from talking.portrait.hallo2.text import TextAdapter
 from talking.portrait.hallo2_training import objective
 from talking.portrait.hallo2_training.examples import Batch
+from talking.portrait.hallo2_training.module import Hallo2Module
 from talking.portrait.hallo2_training.settings import Hallo2Settings
-from talking.portrait.hallo2_training.trainee import Hallo2Trainee
 from talking.training.perceptual import perceptual
 from talking.training.settings import read_settings
 
@@ -66,7 +66,7 @@ def hallo2(preset, moving, *changes):
         return Batch(*tensors[:4], masks, *tensors[4:])
 
     adapter = TextAdapter(AdapterConfig(config.attending_widths)) if moving else None
-    return Hallo2Trainee(AnimationNetwork(config), adapter, SimpleNamespace(draw=draw), settings, moving, None)
+    return Hallo2Module(AnimationNetwork(config), adapter, SimpleNamespace(draw=draw), settings, moving, None)
 
 
 def enhancer(preset, stage, *kinds, changes=()):
@@ -91,14 +91,14 @@ def main():
     objective._signal(), perceptual(*torch.zeros(2, 1, 3, 32, 32))  # these keep real tensors
     for name, make in STAGES.items():
         with FakeTensorMode(allow_non_fake_inputs=True):
-            trainee = make()
-            trained = sum(weight.numel() for weight in trainee.parameters() if weight.requires_grad)
-            with Peak(trainee.parameters()) as tensors:
+            module = make()
+            trained = sum(weight.numel() for weight in module.parameters() if weight.requires_grad)
+            with Peak(module.parameters()) as tensors:
                 with torch.autocast("cpu", torch.bfloat16):
-                    losses = trainee(trainee.steps - 1, np.random.default_rng(0))
+                    losses = module(module.steps - 1, np.random.default_rng(0))
                 sum(losses.values()).backward()
         peak = tensors.most + 8 * trained  # Adam's two moments
-        state = 4 * sum(weight.numel() for weight in trainee.parameters()) + 12 * trained
+        state = 4 * sum(weight.numel() for weight in module.parameters()) + 12 * trained
         print(
             f"{name}: {trained / 1e6:.0f} M weights train; peak {peak / 2**30:.1f} GiB; state {state / 2**30:.1f} GiB"
         )

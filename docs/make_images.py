@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from talking.avatar.look import Look
+from talking.avatar.pipeline import stage_look
 from talking.avatar.render import speak
-from talking.avatar.staging import stage_look
 from talking.avatar.storage import preset_subjects
 from talking.avatar.style.library import preset_styles
 from talking.avatar.sweep import labelled
@@ -30,7 +30,9 @@ def sheet(name, cells, columns):
 def demo():
     sound, looks = Sound(EXAMPLES / "speech.mp3"), [{}, {"emotion": "happy", "yaw": 18}, {"style": "oil", "yaw": -14}]
     stages = [stage_look(Look(size=(280, 330), **controls)) for controls in looks]
-    rows = zip(*(staged.frames(speak(staged, sound, 5 * FPS, seed)) for seed, staged in enumerate(stages)), strict=True)
+    rows = zip(
+        *(pipeline.frames(speak(pipeline, sound, 5 * FPS, seed)) for seed, pipeline in enumerate(stages)), strict=True
+    )
     first, *rest = (Image.fromarray(np.hstack(row)) for row in rows)
     first.save(IMAGES / "demo.webp", save_all=True, append_images=rest, duration=1000 // FPS, quality=68)
 

@@ -115,7 +115,10 @@ def _train(
 
     package, kind, function = trainer
     settings = read_settings(getattr(import_module(f"talking.{package}.settings"), kind), config, changes)
-    train, leads = getattr(import_module(f"talking.{package}.train"), function), models.processes().is_main_process
+    train, leads = (
+        getattr(import_module(f"talking.{package}.{'run' if 'avatar' in package else 'train'}"), function),
+        models.processes().is_main_process,
+    )
     output = train(
         settings=settings, progress=progress if leads else silent, report=lambda line: _tell([line] * leads), **options
     )
@@ -217,7 +220,7 @@ def _parser() -> Parser:
     parser.add_argument("--job", metavar="DIR", help="where Hallo2 keeps work that can resume")
 
     trainers = commands.add_parser("train", help="train a model").add_subparsers(required=True, metavar="MODEL")
-    parser = _add_trainer(trainers, "avatar", "avatar", "an avatar, from one person's videos")
+    parser = _add_trainer(trainers, "avatar", "avatar.train", "an avatar, from one person's videos")
     parser.add_argument(
         "--stylised", action="append", metavar="DIR", help="stylised videos of them, to learn as a style"
     )

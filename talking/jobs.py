@@ -83,7 +83,7 @@ class Job:
             lock.release()
 
 
-class Allowance:
+class TimeBudget:
     """Seconds to spend on pieces of work that cannot stop half way. The first is always allowed, so a job advances."""
 
     def __init__(self, seconds: float | None, clock: Callable[[], float] = time.monotonic) -> None:

@@ -9,10 +9,10 @@ from PIL import Image
 
 import talking
 from talking import TalkingError
-from talking.avatar import stage
+from talking.avatar.camera import orbit_camera
 from talking.avatar.look import Look
+from talking.avatar.pipeline import stage_look
 from talking.avatar.render import PLY_SCALE, export_ply
-from talking.avatar.staging import stage_look
 from talking.avatar.storage import load_avatar, preset_subjects, read_about, save_avatar
 from talking.avatar.style.library import preset_styles
 from talking.avatar.sweep import render_sweep
@@ -23,7 +23,7 @@ from talking.face.pose import to_face_space
 from talking.face.tracker import main_face
 from talking.media.video import read_frames
 from talking.media.writer import write_video
-from talking.speech.motion import animate, at_rest
+from talking.motion.stream import animate, at_rest
 from talking.splat.rasterizer import rasterize, to_pixels
 from talking.splat.scene import Gaussians
 
@@ -93,9 +93,9 @@ def test_emotion_from_a_picture_and_from_a_video_over_time(tmp_path):
     Image.fromarray(other[1]).save(smile)
     assert mouth_width(still(emotion=smile)) > 1.05 * mouth_width(still())
     write_video(tmp_path / "mood.mp4", [other[0]] * 30 + [other[1]] * 30, None)
-    staged = stage_look(Look(size=256, emotion=tmp_path / "mood.mp4"), 80)
-    frames = list(staged.frames([at_rest(40), at_rest(40)]))
-    assert "a smile" in staged.notes[0] and difference(frames[5], still()) < 0.3
+    pipeline = stage_look(Look(size=256, emotion=tmp_path / "mood.mp4"), 80)
+    frames = list(pipeline.frames([at_rest(40), at_rest(40)]))
+    assert "a smile" in pipeline.notes[0] and difference(frames[5], still()) < 0.3
     assert min(mouth_width(frames[50]), mouth_width(frames[79])) > 1.05 * mouth_width(frames[5])
 
 
@@ -130,11 +130,11 @@ def test_turned_views_have_no_holes_and_stand_on_the_bottom_edge(subject, yaw, p
 
 @every_subject
 def test_leaving_out_hidden_gaussians_does_not_show(subject):
-    staged = stage_look(Look(subject, size=256, yaw=20))
-    trimmed = staged.shot.trimmed()
-    drive = next(staged.drives(animate([np.tile([0.05, 0.15, 0, 0], (400, 1))]))).pick(slice(0, 400, 50))
-    assert len(trimmed.avatar.rows) < 0.9 * len(staged.shot.avatar.rows)
-    errors = np.abs(np.array(trimmed.draw(drive), int) - staged.shot.draw(drive))
+    pipeline = stage_look(Look(subject, size=256, yaw=20))
+    trimmed = pipeline.renderer.trimmed()
+    inputs = next(pipeline.frame_inputs(animate([np.tile([0.05, 0.15, 0, 0], (400, 1))]))).pick(slice(0, 400, 50))
+    assert len(trimmed.avatar.rows) < 0.9 * len(pipeline.renderer.avatar.rows)
+    errors = np.abs(np.array(trimmed.draw(inputs), int) - pipeline.renderer.draw(inputs))
     assert errors.mean() < 0.02 and np.quantile(errors, 0.999) <= 3
 
 
@@ -163,9 +163,9 @@ def test_the_ply_draws_the_same_picture(tmp_path):
         columns("scale_0", 3).exp() / PLY_SCALE,
         columns("opacity", 1)[:, 0].sigmoid(),
     )
-    image = rasterize(Gaussians(*parts, columns("f_dc_0", 3)[:, None]), replace(stage.camera(512, 512), blur=0))
-    staged = stage_look(look)
-    assert len(names) == 62 and difference(to_pixels(image, staged.shot.background.cpu()), staged.still()) < 0.1
+    image = rasterize(Gaussians(*parts, columns("f_dc_0", 3)[:, None]), replace(orbit_camera(512, 512), blur=0))
+    pipeline = stage_look(look)
+    assert len(names) == 62 and difference(to_pixels(image, pipeline.renderer.background.cpu()), pipeline.still()) < 0.1
 
 
 def test_a_sweep_has_a_row_for_each_control(tmp_path, save_sound, said):

@@ -8,14 +8,14 @@ from scipy.spatial.transform import Rotation
 
 from talking import TalkingError
 from talking.avatar.look import Look
-from talking.avatar.staging import stage_look
+from talking.avatar.pipeline import stage_look
 from talking.face.articulation import OPENING, eye_opening, measure
 from talking.face.expressions import ACTIONS, EMOTIONS, expression_of, strengths
 from talking.face.matte import cut_out
 from talking.face.pose import Pose, template, to_face_space
 from talking.face.reading import read_strengths
 from talking.face.rig import Rig
-from talking.face.tracker import Follower, main_face
+from talking.face.tracker import FaceTracker, main_face
 from talking.footage.labels import emotion_label
 from talking.media.images import read_image
 
@@ -60,7 +60,7 @@ def test_two_faces_are_noted_and_a_profile_is_refused(shared):
 def test_a_small_face_is_found_lost_and_found_again():
     picture = np.full((720, 1280, 3), 200, np.uint8)
     picture[300:480, 900:1080] = stage_look(Look(size=180, background="#c8c8c8")).still()
-    points = Follower().track([picture, picture, np.zeros_like(picture), *[picture] * 11])
+    points = FaceTracker().track([picture, picture, np.zeros_like(picture), *[picture] * 11])
     assert np.isnan(points[2]).all()
     assert points[[0, -1], :, :2].mean(1) == pytest.approx(np.array([[990, 405]] * 2), abs=15)
 

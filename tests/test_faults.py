@@ -196,11 +196,11 @@ STYLE = """
 import sys, torch
 from unittest.mock import Mock, patch
 from talking.avatar import look, model, staging
-from talking.avatar.style import lessons, trainee
-lesson = Mock(proportions=torch.zeros(len(model.PROPORTION_POINTS), 2), has_face=False)
+from talking.avatar.style import module, targets
+target = Mock(proportions=torch.zeros(len(model.PROPORTION_POINTS), 2), has_face=False)
 with (
-    patch.object(lessons, "lesson_from_picture", return_value=lesson),  # the fit itself writes nothing
-    patch.object(trainee, "fit_style", lambda avatar, *_: 1 - avatar.attributes[:, model.COLOUR]),
+    patch.object(targets, "target_from_picture", return_value=target),  # the fit itself writes nothing
+    patch.object(module, "fit_style", lambda avatar, *_: 1 - avatar.attributes[:, model.COLOUR]),
 ):
     staging.stage_look(look.Look(size=64, style=sys.argv[-1]), device="cpu")
 """

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from talking.errors import TalkingError
-from talking.jobs import Allowance, Job
+from talking.jobs import Job, TimeBudget
 
 
 def start(folder, recipe=None, fill=lambda draft: (draft / "input").write_text("kept")):
@@ -50,8 +50,8 @@ def test_a_task_has_one_owner_at_a_time(tmp_path):
 @pytest.mark.parametrize(("seconds", "pieces"), [(0, 1), (19, 1), (35, 3), (None, 9)])
 def test_an_allowance_stops_before_a_piece_that_would_overrun(seconds, pieces):
     now = 0
-    allowance = Allowance(seconds, lambda: now)
-    while allowance.allows("clip") and now < 90:
-        with allowance.spending("clip"):
+    budget = TimeBudget(seconds, lambda: now)
+    while budget.allows("clip") and now < 90:
+        with budget.spending("clip"):
             now += 10
     assert now == 10 * pieces

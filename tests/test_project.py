@@ -15,7 +15,7 @@ LAYERS = [
     {"ui", "cli", "__init__"},
     {"evaluation"},
     {"avatar", "portrait", "speech_training"},
-    {"footage", "training", "jobs"},
+    {"motion", "footage", "training", "jobs"},
     {"speech", "face", "splat"},
     {"media", "models"},
     {"files", "errors", "progress", "result", "threads"},

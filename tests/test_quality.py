@@ -8,9 +8,9 @@ import torch
 
 import talking
 from talking.avatar.look import Look
-from talking.avatar.losses import style_statistics
-from talking.avatar.staging import stage_look
+from talking.avatar.pipeline import stage_look
 from talking.avatar.style.teacher import Exemplar
+from talking.avatar.train.losses import style_statistics
 from talking.evaluation.avatars import evaluate
 from talking.evaluation.lips import OFFSETS, lip_scores, tracked_opening
 from talking.face.articulation import SPREAD, measure

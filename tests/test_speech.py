@@ -7,9 +7,9 @@ from scipy.signal import resample_poly
 
 from talking import models
 from talking.footage.sync import advanced, best_offset, correlation
+from talking.motion.stream import animate
 from talking.speech import whisper
 from talking.speech.model import articulate
-from talking.speech.motion import animate
 from talking.speech_training import sounds
 
 

@@ -89,16 +89,16 @@ def _read_video(path: Path, frames: int, progress: Progress) -> tuple[np.ndarray
 
     from talking.face.pose import to_face_space
     from talking.face.reading import read_strengths
-    from talking.face.tracker import Follower
+    from talking.face.tracker import FaceTracker
 
-    follower = Follower()
+    tracker = FaceTracker()
     pictures = reporting(read_frames(path, longest=MAX_TRACKED_SECONDS), "Reading the emotion", frames, progress)
-    points = follower.track(islice(pictures, 0, frames, _EVERY))
+    points = tracker.track(islice(pictures, 0, frames, _EVERY))
     found = np.flatnonzero(np.isfinite(points[:, 0, 0]))
     if not len(found):
         raise TalkingError(f"{path.name}: no face was found. It must be seen from the front, not in profile.")
     # The median drops blinks and syllables.
     read = median_filter(read_strengths(to_face_space(points[found])[0]), 3, axes=0, mode="nearest")
     read = np.stack([np.interp(np.arange(len(points) * _EVERY), found * _EVERY, column) for column in read.T], 1)
-    notes = [f"{path.name} has {follower.most_faces} faces; the largest was used."] if follower.most_faces > 1 else []
+    notes = [f"{path.name} has {tracker.most_faces} faces; the largest was used."] if tracker.most_faces > 1 else []
     return gaussian_filter1d(read, 4, axis=0, mode="nearest").astype(np.float32), notes

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
-from talking.avatar.networks import COLUMNS, EMOTION, EYES, Deformer, Stylist
+from talking.avatar.camera import pose_vector
+from talking.avatar.networks import COLUMNS, EMOTION, EYES, Deformer, StylePredictor
 from talking.avatar.posing import pose
 from talking.avatar.skinning import Skin
-from talking.avatar.stage import placement
 from talking.face import landmarks
 from talking.face.articulation import OPENING, eye_opening
 from talking.face.expressions import strengths_in
@@ -25,8 +25,13 @@ POSITION, ROTATION, SCALE, COLOUR, OPACITY = slice(0, 3), slice(3, 7), slice(7, 
 # The table that Gaussians follow: the rig's points; for blinks, a row that shows the hidden lids and one that shades
 # the eyeballs; then the control points.
 LID_ROW, SHADE_ROW, FIRST_CONTROL_ROW = range(landmarks.COUNT, landmarks.COUNT + 3)
-DETAIL_CONTROLS = [*range(EYES.stop), OPENING, OPENING, *range(EMOTION.start, EMOTION.stop)]  # what drives each detail
-DETAILS = len(DETAIL_CONTROLS)
+COLOUR_BASIS_CONTROLS = [
+    *range(EYES.stop),
+    OPENING,
+    OPENING,
+    *range(EMOTION.start, EMOTION.stop),
+]  # what drives each detail
+COLOUR_BASIS_SIZE = len(COLOUR_BASIS_CONTROLS)
 PROPORTION_POINTS = [10, 152, 2, 13, 54, 284, 234, 454, 172, 397, 33, 263, 133, 362, 105, 334, 129, 358, 61, 291]
 
 # What one unit of a network's output means for each attribute.
@@ -39,15 +44,25 @@ _LEFT_SIGNS = torch.tensor([[1.0, -1, -1, -1], [1, 1, -1, 1], [1, 1, 1, -1], [1,
 _RIGHT_SIGNS = torch.tensor([[1.0, 1, 1, 1], [-1, 1, -1, 1], [-1, 1, 1, -1], [-1, -1, 1, 1]])
 
 
-class Drive(NamedTuple):
+# What avatar files and checkpoints call these tensors.
+STORED_NAMES = {
+    "colour_basis": "details",
+    "articulation_gain": "habit",
+    "head_weights": "on_head",
+    "bind_face": "laid_on",
+    "style_predictor": "stylist",
+}
+
+
+class FrameInputs(NamedTuple):
     """All that differs between frames."""
 
     moves: Tensor  # [n, 478, 3] from the face that the Gaussians were laid on
     controls: Tensor  # [n, CONTROLS]
-    placements: Tensor  # [n, 2, 8] of the body, then the head
+    poses: Tensor  # [n, 2, 8] of the body, then the head
 
-    def pick(self, frames: slice | list[int]) -> "Drive":
-        return Drive(*(part[frames] for part in self))
+    def pick(self, frames: slice | list[int]) -> "FrameInputs":
+        return FrameInputs(*(part[frames] for part in self))
 
 
 @dataclass
@@ -67,15 +82,15 @@ class Avatar(nn.Module):
     attributes: Tensor  # [gaussians, 16]; those that can change their look come first
     rows: Tensor  # [gaussians, 6] int32, and
     weights: Tensor  # [gaussians, 6]: what each follows in the table
-    on_head: Tensor  # [gaussians, 1] from following the body, 0, to following the head, 1
-    details: Tensor  # [DETAILS, changing gaussians, 4] colour and opacity per control: creases, teeth, shadows
+    head_weights: Tensor  # [gaussians, 1] from following the body, 0, to following the head, 1
+    colour_basis: Tensor  # [DETAILS, changing gaussians, 4] colour and opacity per control: creases, teeth, shadows
     control_points: Tensor  # [points, 3] on the face and throat
     control_features: Tensor  # [points, 64] from the triplane
     control_range: Tensor  # [2, CONTROLS] what training saw; beyond it only the rig goes further
-    laid_on: Tensor  # [478, 3] the face that the Gaussians were laid on
+    bind_face: Tensor  # [478, 3] the face that the Gaussians were laid on
     neutral: Tensor  # [478, 3]
     speech: Tensor  # [4, 478, 3]
-    habit: Tensor  # [4] how large the person's articulation is against the speech model's
+    articulation_gain: Tensor  # [4] how large the person's articulation is against the speech model's
     expressions: Tensor  # [emotions, 478, 3]
     rest: Tensor  # [2, 4, 4] the body's and the head's usual pose, from face space to the world
     style_colours: Tensor  # [styles, gaussians, 3]
@@ -84,7 +99,7 @@ class Avatar(nn.Module):
     def __init__(self, about: About, tensors: dict[str, Tensor]) -> None:
         super().__init__()
         self.about, self.deformer = about, Deformer(**about.switches)
-        self.stylist = Stylist()
+        self.style_predictor = StylePredictor()
         for name in Avatar.__annotations__:
             self.register_buffer(name, tensors[name])
         self.output_unit: Tensor
@@ -99,9 +114,9 @@ class Avatar(nn.Module):
 
     def only(self, keep: Tensor) -> "Avatar":
         """A copy with the Gaussians that are marked in `keep` (bool [gaussians])."""
-        each = {name: getattr(self, name)[keep] for name in ("attributes", "rows", "weights", "on_head")}
-        details = self.details[:, keep[: self.details.shape[1]]]
-        return self.changed(**each, details=details, style_colours=self.style_colours[:, keep])
+        each = {name: getattr(self, name)[keep] for name in ("attributes", "rows", "weights", "head_weights")}
+        colour_basis = self.colour_basis[:, keep[: self.colour_basis.shape[1]]]
+        return self.changed(**each, colour_basis=colour_basis, style_colours=self.style_colours[:, keep])
 
     @property
     def rig(self) -> Rig:
@@ -119,16 +134,16 @@ class Avatar(nn.Module):
         body, head = (Pose(m[:3, :3] / scale, scale, m[:3, 3]) for m, scale in zip(matrices, scales, strict=True))
         return body, head
 
-    def drive(
+    def frame_inputs(
         self, faces: np.ndarray, articulation: np.ndarray, expression: np.ndarray, body: Pose, head: Pose
-    ) -> Drive:
+    ) -> FrameInputs:
         """For `faces` [n, 478, 3] that show `articulation` [n, 4] and `expression` [n, 478, 3], in n poses."""
         rest = self.rest_poses()[1]
-        turn = 2 * placement(head._replace(rotation=rest.rotation.T @ head.rotation))[:, 1:4]
+        turn = 2 * pose_vector(head._replace(rotation=rest.rotation.T @ head.rotation))[:, 1:4]
         blink = 1 - eye_opening(faces) / eye_opening(self.neutral.cpu().numpy() + expression).clip(0.02)
         controls = np.c_[np.c_[articulation, blink, turn] / _CONTROL_UNIT, strengths_in(expression)]
-        parts = faces - self.laid_on.cpu().numpy(), controls, np.stack([placement(body), placement(head)], 1)
-        return Drive(*(self.neutral.new_tensor(part) for part in parts))
+        parts = faces - self.bind_face.cpu().numpy(), controls, np.stack([pose_vector(body), pose_vector(head)], 1)
+        return FrameInputs(*(self.neutral.new_tensor(part) for part in parts))
 
     def deformation(self, controls: Tensor, features: Tensor | None = None) -> Tensor:
         """At the control points: [n, points, 16]."""
@@ -137,42 +152,44 @@ class Avatar(nn.Module):
 
     def forward(
         self,
-        drive: Drive,
+        inputs: FrameInputs,
         attributes: Tensor | None = None,
         deformation: Tensor | None = None,
-        look_changes: Tensor | None = None,
+        colour_offsets: Tensor | None = None,
     ) -> list[Gaussians]:
         """Each frame's Gaussians in the world. Training passes its own in place of the stored parts."""
-        count = len(drive.moves)
+        count = len(inputs.moves)
         attributes = self.attributes if attributes is None else attributes
-        deformation = self.deformation(drive.controls) if deformation is None else deformation
-        look_changes = self.look_changes(drive.controls, self.details) if look_changes is None else look_changes
-        lids, blink = drive.moves.new_zeros(count, 2, COLUMNS), drive.controls[:, EYES]
+        deformation = self.deformation(inputs.controls) if deformation is None else deformation
+        colour_offsets = (
+            self.colour_offsets(inputs.controls, self.colour_basis) if colour_offsets is None else colour_offsets
+        )
+        lids, blink = inputs.moves.new_zeros(count, 2, COLUMNS), inputs.controls[:, EYES]
         lids[:, :1, OPACITY] = ((blink - 0.15) / 0.3).clamp(0, 1) * 12
         lids[:, 1, COLOUR] = ((blink - 0.6) / 0.3).clamp(0, 1) * -0.5
-        table = torch.cat([pad(drive.moves, (0, COLUMNS - 3)), lids, deformation], 1)
-        posed = pose(attributes, self.skin, self.on_head, table, _transforms(drive.placements))
+        table = torch.cat([pad(inputs.moves, (0, COLUMNS - 3)), lids, deformation], 1)
+        posed = pose(attributes, self.skin, self.head_weights, table, _transforms(inputs.poses))
         means, rotations, scales, colours, opacities = posed
-        colours[:, : look_changes.shape[1]] += look_changes[..., :3]
-        opacities[:, : look_changes.shape[1]] += look_changes[..., 3:]
+        colours[:, : colour_offsets.shape[1]] += colour_offsets[..., :3]
+        opacities[:, : colour_offsets.shape[1]] += colour_offsets[..., 3:]
         harmonics = (colours[:, :, None] - 0.5) / SH_CONSTANT
         parts = means, rotations, scales.exp(), opacities[..., 0].sigmoid(), harmonics
         return [Gaussians(*frame) for frame in zip(*parts, strict=True)]
 
-    def look_changes(self, controls: Tensor, details: Tensor) -> Tensor:
+    def colour_offsets(self, controls: Tensor, colour_basis: Tensor) -> Tensor:
         """Colour and opacity finer than the control points can give: [n, changing gaussians, 4]."""
         controls = controls.clamp(*self.control_range)
         opening = controls[:, OPENING, None]
         shapes = [(-4 * opening.clamp_min(0)).exp(), (opening - 1.2).relu()]
-        return torch.tensordot(torch.cat([controls[:, : EYES.stop], *shapes, controls[:, EMOTION]], 1), details, 1)
+        return torch.tensordot(torch.cat([controls[:, : EYES.stop], *shapes, controls[:, EMOTION]], 1), colour_basis, 1)
 
 
-def _transforms(placements: Tensor) -> Tensor:
+def _transforms(poses: Tensor) -> Tensor:
     """Placements [n, 2, 8] as matrices [n, 2, 16, 16] that act on rows of attributes."""
-    quaternion, log_scale, shift = placements.split([4, 1, 3], -1)
+    quaternion, log_scale, shift = poses.split([4, 1, 3], -1)
     entries = normalize(quaternion, dim=-1)[..., _PARTNER]
     left, right = entries * _LEFT_SIGNS.to(entries), entries * _RIGHT_SIGNS.to(entries)
-    matrices = torch.eye(COLUMNS).to(entries).repeat(*placements.shape[:2], 1, 1)
+    matrices = torch.eye(COLUMNS).to(entries).repeat(*poses.shape[:2], 1, 1)
     matrices[..., POSITION, POSITION] = (left @ right)[..., 1:, 1:].mT * log_scale.exp()[..., None]
     matrices[..., ROTATION, ROTATION] = left.mT
     matrices[..., -1, POSITION], matrices[..., -1, SCALE] = shift, log_scale

@@ -109,7 +109,7 @@ class Deformer(nn.Module):
         return self.predictor(hidden.relu())
 
 
-class Stylist(nn.Module):
+class StylePredictor(nn.Module):
     """The trained end of the style encoder, and the stylised deformation predictor.
 
     It runs once for each style, on every Gaussian, so a style holds still and costs nothing in a frame.

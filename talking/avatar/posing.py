@@ -12,20 +12,22 @@ from talking.splat.projection import kernel
 _PARTS = 3, 4, 3, 3, 1  # position, rotation, scale, colour, opacity
 
 
-def pose(attributes: Tensor, skin: Skin, on_head: Tensor, tables: Tensor, matrices: Tensor) -> list[Tensor]:
+def pose(attributes: Tensor, skin: Skin, head_weights: Tensor, tables: Tensor, matrices: Tensor) -> list[Tensor]:
     """The five parts of `attributes` [gaussians, 16] in each frame: [n, gaussians, part].
 
     `tables` is [n, rows, 16]; `matrices` [n, 2, 16, 16] are the body's and the head's, with the shift in the last row.
     """
     if attributes.is_cpu and torch.is_inference_mode_enabled():
         parts = [attributes.new_empty(len(tables), len(attributes), width) for width in _PARTS]
-        inputs = attributes, skin.rows, skin.weights, on_head, tables, matrices
+        inputs = attributes, skin.rows, skin.weights, head_weights, tables, matrices
         _pose_in_one_pass(*(tensor.contiguous().numpy() for tensor in (*inputs, *parts)))
         return parts
     moved = skin(tables.transpose(0, 1).flatten(1)).unflatten(1, (-1, COLUMNS)).transpose(0, 1) + attributes
     moved[..., -1] = 1  # the padding carries the shift, as in homogeneous coordinates
     body, head = (moved @ matrix for matrix in matrices.unbind(1))
-    return [part.contiguous() for part in body.lerp_(head, on_head).split([*_PARTS, COLUMNS - sum(_PARTS)], -1)[:-1]]
+    return [
+        part.contiguous() for part in body.lerp_(head, head_weights).split([*_PARTS, COLUMNS - sum(_PARTS)], -1)[:-1]
+    ]
 
 
 @kernel
@@ -33,7 +35,7 @@ def _pose_in_one_pass(
     attributes: np.ndarray,
     rows: np.ndarray,
     weights: np.ndarray,
-    on_head: np.ndarray,
+    head_weights: np.ndarray,
     tables: np.ndarray,
     matrices: np.ndarray,
     means: np.ndarray,
@@ -58,7 +60,7 @@ def _pose_in_one_pass(
                 for column in range(COLUMNS - 2):
                     value = full(chunk[at, column])
                     by_body, by_head = by_body + load(body, column) * value, by_head + load(head, column) * value
-                store(chunk, at, by_body + (by_head - by_body) * on_head[first + at, 0])
+                store(chunk, at, by_body + (by_head - by_body) * head_weights[first + at, 0])
             for at in range(count):
                 for k in range(3):
                     means[frame, first + at, k] = chunk[at, k]

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from talking.avatar.look import Look
-from talking.avatar.staging import Staged, stage_look
+from talking.avatar.pipeline import AvatarPipeline, stage_look
 from talking.files import PathLike, output_file
 from talking.media.audio import Sound, voice_notes
 from talking.media.writer import check_video_name, write_video
+from talking.motion.stream import Motion, animate, at_rest
 from talking.progress import Progress, reporting, silent
 from talking.result import Result
 from talking.speech.model import articulate
-from talking.speech.motion import Motion, animate, at_rest
 from talking.splat.ply import write_ply
 from talking.splat.scene import Camera
 
@@ -42,18 +42,18 @@ def render_avatar(
     sound = Sound(audio)
     heard = Sound(voice) if voice else sound
     path = output_file(output, audio, voice, *look.files)
-    staged = stage_look(look, sound.frames, device, progress)
-    frames = staged.frames(speak(staged, heard, sound.frames, seed))
-    write_video(path, reporting(frames, "Rendering", sound.frames, progress), sound, credit(staged), live)
-    return Result(path, ENGINE, (*voice_notes(sound, heard), *staged.notes))
+    pipeline = stage_look(look, sound.frames, device, progress)
+    frames = pipeline.frames(speak(pipeline, heard, sound.frames, seed))
+    write_video(path, reporting(frames, "Rendering", sound.frames, progress), sound, credit(pipeline), live)
+    return Result(path, ENGINE, (*voice_notes(sound, heard), *pipeline.notes))
 
 
-def speak(staged: Staged, voice: Sound, frames: int, seed: int) -> Iterator[Motion]:
-    return animate(articulate(voice.samples(), frames, staged.shot.avatar.attributes.device), seed)
+def speak(pipeline: AvatarPipeline, voice: Sound, frames: int, seed: int) -> Iterator[Motion]:
+    return animate(articulate(voice.samples(), frames, pipeline.renderer.avatar.attributes.device), seed)
 
 
-def credit(staged: Staged) -> str:
-    about = staged.shot.avatar.about
+def credit(pipeline: AvatarPipeline) -> str:
+    about = pipeline.renderer.avatar.about
     return ". ".join(part for part in (about.credit, about.licence) if part)
 
 
@@ -62,10 +62,10 @@ def export_ply(
 ) -> tuple[Path, tuple[str, ...]]:
     """Write the avatar at rest, in the look's emotion and style, as a 3DGS PLY. Returns its path and notes."""
     path = output_file(output, *look.files)
-    staged = stage_look(look, 1, device, progress)
-    avatar = staged.shot.avatar
-    head = avatar(next(staged.drives([at_rest()])))[0]
+    pipeline = stage_look(look, 1, device, progress)
+    avatar = pipeline.renderer.avatar
+    head = avatar(next(pipeline.frame_inputs([at_rest()])))[0]
     # Training counted on the rasterizer's blur to fill gaps, and a viewer adds too little of its own when it zooms in.
     scales = (head.scales.square() + Camera.blur * (2 / avatar.about.size) ** 2).sqrt()
-    write_ply(path, head._replace(means=PLY_SCALE * head.means, scales=PLY_SCALE * scales), credit(staged))
-    return path, staged.notes
+    write_ply(path, head._replace(means=PLY_SCALE * head.means, scales=PLY_SCALE * scales), credit(pipeline))
+    return path, pipeline.notes

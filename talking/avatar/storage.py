@@ -12,11 +12,20 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from talking.avatar.look import DEFAULT_SUBJECT
-from talking.avatar.model import DETAILS, FIRST_CONTROL_ROW, POSITION, PROPORTION_POINTS, About, Avatar
+from talking.avatar.model import (
+    COLOUR_BASIS_SIZE,
+    FIRST_CONTROL_ROW,
+    POSITION,
+    PROPORTION_POINTS,
+    STORED_NAMES,
+    About,
+    Avatar,
+)
 from talking.avatar.networks import COLUMNS, CONTROLS, WIDTH
 from talking.errors import TalkingError
 from talking.face.landmarks import COUNT
 from talking.files import PRESETS, PathLike, input_file, output_file, replacing
+from talking.training.names import renamed
 
 VERSION = 1
 MAX_GAUSSIANS, MAX_CONTROL_POINTS, MAX_MEGABYTES = 500_000, 10_000, 200
@@ -45,7 +54,7 @@ def find_subject(subject: PathLike) -> Path:
 
 def save_avatar(avatar: Avatar, folder: Path) -> None:
     """Replacing the record is the one step that changes the avatar, so a stop leaves the old or the new one whole."""
-    tensors = dict(avatar.state_dict())
+    tensors = renamed(avatar.state_dict(), STORED_NAMES)
     tensors["positions"] = avatar.attributes[:, POSITION]  # half precision would move them by a tenth of a pixel
     tensors["attributes"] = avatar.attributes[:, POSITION.stop : -2]
     tensors |= {name: tensors[name].half() for name in _HALVED} | {"rows": avatar.rows.short()}
@@ -122,6 +131,7 @@ def _load(folder: Path, device: torch.device, _changed: tuple[int, ...]) -> Avat
         tensors["attributes"] = torch.nn.functional.pad(
             torch.cat([tensors.pop("positions"), tensors["attributes"]], 1), (0, 2)
         )
+        tensors = renamed(tensors, {stored: name for name, stored in STORED_NAMES.items()})
         avatar = Avatar(about, tensors)
         avatar.load_state_dict(tensors)
     except (OSError, SafetensorError, KeyError, ValueError, TypeError, IndexError, RuntimeError) as error:
@@ -138,7 +148,7 @@ def _check(stored: dict[str, Tensor], about: About, path: Path) -> None:
     shapes = {
         **{"positions": (count, POSITION.stop), "attributes": (count, COLUMNS - POSITION.stop - 2)},
         **{"rows": (count, 6), "weights": (count, 6), "on_head": (count, 1)},
-        **{"details": (DETAILS, min(count, stored["details"].shape[1]), 4), "control_range": (2, CONTROLS)},
+        **{"details": (COLOUR_BASIS_SIZE, min(count, stored["details"].shape[1]), 4), "control_range": (2, CONTROLS)},
         **{"control_points": (points, 3), "control_features": (points, WIDTH), "habit": (4,), "rest": (2, 4, 4)},
         **{"laid_on": (COUNT, 3), "neutral": (COUNT, 3), "speech": (4, COUNT, 3)},
         "style_colours": (len(about.styles), count, 3),

@@ -9,16 +9,16 @@ import cv2
 import numpy as np
 
 from talking.avatar.look import MAX_PITCH, MAX_YAW, Look
+from talking.avatar.pipeline import AvatarPipeline, stage_look
 from talking.avatar.render import ENGINE, credit, speak
-from talking.avatar.staging import Staged, stage_look
 from talking.errors import TalkingError
 from talking.files import PathLike, output_file
 from talking.media.audio import Sound
 from talking.media.images import contact_sheet
 from talking.media.writer import check_video_name, write_video
+from talking.motion.stream import Motion
 from talking.progress import Progress, reporting, silent
 from talking.result import Result
-from talking.speech.motion import Motion
 from talking.threads import torch_in_order
 
 # What each kind of row varies, and its two ends.
@@ -65,7 +65,7 @@ def render_sweep(
         )
     path, sound = output_file(output, audio, *look.files), Sound(audio)
     check_video_name(path)
-    cells: dict[str, Staged] = {}
+    cells: dict[str, AvatarPipeline] = {}
     for name, first, last in map(ROWS.__getitem__, rows):
         for value in np.linspace(first, last, COLUMNS).tolist():
             changed = replace(look, **{name: value})
@@ -76,13 +76,15 @@ def render_sweep(
     return Result(path, ENGINE, middle.notes)
 
 
-def _grids(cells: dict[str, Staged], motions: Iterator[Motion]) -> Iterator[np.ndarray]:
+def _grids(cells: dict[str, AvatarPipeline], motions: Iterator[Motion]) -> Iterator[np.ndarray]:
     def draw(job: tuple[Any, int]) -> np.ndarray:
-        drives, at = job
-        pictures = [cell.shot.draw(drive.pick([at]))[0] for cell, drive in zip(cells.values(), drives, strict=True)]
+        inputs, at = job
+        pictures = [
+            cell.renderer.draw(inputs.pick([at]))[0] for cell, inputs in zip(cells.values(), inputs, strict=True)
+        ]
         return contact_sheet(list(map(labelled, pictures, cells)), COLUMNS)
 
-    each_cell = [cell.drives(copy) for cell, copy in zip(cells.values(), tee(motions, len(cells)), strict=True)]
+    each_cell = [cell.frame_inputs(copy) for cell, copy in zip(cells.values(), tee(motions, len(cells)), strict=True)]
     return torch_in_order(
-        draw, ((drives, at) for drives in zip(*each_cell, strict=True) for at in range(len(drives[0].moves)))
+        draw, ((inputs, at) for inputs in zip(*each_cell, strict=True) for at in range(len(inputs[0].moves)))
     )

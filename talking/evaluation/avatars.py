@@ -8,19 +8,19 @@ import cv2
 import numpy as np
 import torch
 
-from talking.avatar import stage
-from talking.avatar.following import follow, premultiplied, resting_picture
-from talking.avatar.losses import ssim_map
+from talking.avatar.camera import orbit_camera
 from talking.avatar.model import Avatar
-from talking.avatar.performance import cut_outs, perform
-from talking.avatar.playback import Shot
+from talking.avatar.reenactment import premultiplied, reenact, resting_picture
+from talking.avatar.renderer import Renderer
 from talking.avatar.storage import load_avatar
 from talking.avatar.sweep import labelled
+from talking.avatar.train.losses import ssim_map
+from talking.avatar.train.tracking import cut_outs, track_crops
 from talking.errors import TalkingError
 from talking.evaluation.lips import LipScores, lip_scores
 from talking.face import landmarks
 from talking.face.matte import grow, polygon
-from talking.face.tracker import Follower
+from talking.face.tracker import FaceTracker
 from talking.files import PathLike, output_file
 from talking.footage.clips import Clip, find_videos, track_clip
 from talking.footage.sync import lip_opening
@@ -48,12 +48,12 @@ def evaluate(
     if video:
         check_video_name(video := output_file(video, *paths, still))
     avatar = load_avatar(subject, choose_device(device))
-    shot = Shot(avatar, stage.camera(avatar.about.size, avatar.about.size), None)
+    renderer = Renderer(avatar, orbit_camera(avatar.about.size, avatar.about.size), None)
     baseline, source = _baseline(avatar, paths, still)
     scores: dict[str, list[float]] = defaultdict(list)
     lips: list[LipScores] = []
     tracked = list(map(track_clip, paths))
-    compared = (frame for clip in tracked for frame in _compare(shot, clip, baseline, scores, lips))
+    compared = (frame for clip in tracked for frame in _compare(renderer, clip, baseline, scores, lips))
     frames = reporting(compared, "Comparing", sum(int(clip.found.sum()) for clip in tracked), progress)
     if video:
         write_video(Path(video), frames, None)
@@ -80,36 +80,39 @@ def _baseline(avatar: Avatar, clips: list[Path], named: PathLike | None) -> tupl
     path = Path(named) if named else clips[0].parent / Path(name).name
     if not named and not path.is_file():
         resting = resting_picture(avatar)
-        points = Follower().track([_over_white(resting)])[0]
+        points = FaceTracker().track([_over_white(resting)])[0]
         return (resting, points), f"the avatar at rest, because {name} is not beside the clips"
     clip = track_clip(path)
     found = np.flatnonzero(clip.found)
     frame = frame if path.name == name and frame in found else found[len(found) // 2]
     picture = next(cut_outs(clip, avatar.about.size, np.arange(len(clip.found)) == frame))
-    return (picture, perform(clip, avatar.about.size, avatar.rig.neutral).pixels[frame]), f"{path.name}, frame {frame}"
+    return (
+        picture,
+        track_crops(clip, avatar.about.size, avatar.rig.neutral).pixels[frame],
+    ), f"{path.name}, frame {frame}"
 
 
 def _compare(
-    shot: Shot,
+    renderer: Renderer,
     clip: Clip,
     baseline: tuple[np.ndarray, np.ndarray],
     scores: dict[str, list[float]],
     lips: list[LipScores],
 ) -> Iterator[np.ndarray]:
     """Yields side-by-side frames, and adds to `scores` and `lips`."""
-    size = shot.camera.width
+    size = renderer.camera.width
     pictures = np.array(list(cut_outs(clip, size, clip.found)))
-    drive, seen = follow(shot.avatar, clip, clip.found, pictures, by_ear=True)
-    follower, tracked = Follower(), np.full_like(clip.points, np.nan)
+    inputs, seen = reenact(renderer.avatar, clip, clip.found, pictures, by_ear=True)
+    tracker, tracked = FaceTracker(), np.full_like(clip.points, np.nan)
     for at, picture, points, straight in zip(
-        np.flatnonzero(clip.found), pictures, seen.pixels[clip.found], shot.play([drive]), strict=True
+        np.flatnonzero(clip.found), pictures, seen.pixels[clip.found], renderer.play([inputs]), strict=True
     ):
         here, there = (face[landmarks.RIGID, :2].copy() for face in (points, baseline[1]))
         to_still = cv2.estimateAffinePartial2D(here, there, method=cv2.LMEDS)[0]
         real, drawn, still = map(
             _over_white, (picture, premultiplied(straight), warp(baseline[0], to_still, (size, size)))
         )
-        tracked[at], person = follower.track([drawn])[0], picture[..., 3] > 127
+        tracked[at], person = tracker.track([drawn])[0], picture[..., 3] > 127
         for prefix, image in (("", drawn), ("still_", still)):
             error = np.square(image / 255 - real / 255)
             scores[f"{prefix}psnr"].append(-10 * np.log10(error.mean() + 1e-10))

@@ -14,7 +14,7 @@ from talking.errors import TalkingError
 from talking.face import landmarks
 from talking.face.articulation import OPENING, measure
 from talking.face.pose import to_face_space
-from talking.face.tracker import Follower, in_profile
+from talking.face.tracker import FaceTracker, in_profile
 from talking.files import PathLike, output_file, replacing
 from talking.footage.sync import best_offset, correlation
 from talking.media.audio import FPS, Sound
@@ -111,11 +111,11 @@ def measure_drift(video: PathLike, progress: Progress = silent) -> DriftReport:
     length = _MINUTE if total >= 2 * _MINUTE else _SHORT_PERIOD
     frames = reporting(read_frames(video, sound.start if sound else None), "Measuring drift", total, progress)
     periods: list[Period] = []
-    follower, first, count = Follower(), None, 0
+    tracker, first, count = FaceTracker(), None, 0
     for number, group in groupby(enumerate(zip(frames, _heard(sound), strict=False)), lambda item: item[0] // length):
         looks, openings = [], []
         for _, (frame, heard) in islice(group, _TRACKED):
-            points, seen = follower(frame), np.nan
+            points, seen = tracker(frame), np.nan
             if points is not None and not in_profile(points):
                 face = to_face_space(points)[0]
                 looks.append(_looks(frame, points, face))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talking.face.tracker import Follower
+from talking.face.tracker import FaceTracker
 from talking.files import PathLike
 from talking.footage.clips import Clip
 from talking.footage.sync import advanced, correlation, lip_opening, spoken_frames
@@ -27,7 +27,7 @@ class LipScores(NamedTuple):
 
 
 def tracked_opening(video: PathLike) -> np.ndarray:
-    return lip_opening(Follower().track(read_frames(video)))
+    return lip_opening(FaceTracker().track(read_frames(video)))
 
 
 def spoken_part(clip: Clip) -> slice:

@@ -142,7 +142,7 @@ def main_face(image: np.ndarray, name: str) -> tuple[np.ndarray, list[str]]:
     return faces[0], [f"{name} has {len(faces)} faces; the largest was used."] if len(faces) > 1 else []
 
 
-class Follower:
+class FaceTracker:
     """Follows the largest face from frame to frame, and looks again when it is lost."""
 
     def __init__(self) -> None:

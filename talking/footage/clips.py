@@ -10,7 +10,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from talking.errors import TalkingError
-from talking.face.tracker import Follower
+from talking.face.tracker import FaceTracker
 from talking.files import PathLike, cache_folder, fingerprint, input_file, replacing
 from talking.footage.shots import UnusableVideo, leaving_out, none_usable
 from talking.media.audio import FPS, Sound
@@ -62,10 +62,10 @@ def track_face(path: Path, start: float | None) -> tuple[np.ndarray, int]:
     """The points [frames, 478, 3] of `read_frames(path, start)`, and the most faces seen. `start` is the sound's."""
     stored = cache_folder("tracks-1") / f"{fingerprint(path)}{'-mute' if start is None else ''}.safetensors"
     if not stored.exists():
-        follower = Follower()
-        points = follower.track(read_frames(path, start, MAX_TRACKED_SECONDS))
+        tracker = FaceTracker()
+        points = tracker.track(read_frames(path, start, MAX_TRACKED_SECONDS))
         with replacing(stored) as draft:
-            save_file({"points": points, "most_faces": np.array([follower.most_faces])}, draft)
+            save_file({"points": points, "most_faces": np.array([tracker.most_faces])}, draft)
     track = load_file(stored)
     return track["points"], int(track["most_faces"][0])
 

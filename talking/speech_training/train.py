@@ -29,14 +29,14 @@ from talking.speech_training.settings import SpeechSettings
 from talking.speech_training.takes import make_sentences, make_take
 from talking.speech_training.template import build_template
 from talking.threads import torch_in_order
-from talking.training.loop import Trainee, train
+from talking.training.loop import TrainingModule, train
 from talking.training.rows import stored_rows
 from talking.training.settings import work_folder
 
 _TAKE = np.dtype([("features", "f2", (WINDOW, whisper.FEATURES)), ("values", "f4", (WINDOW, 4))])
 
 
-class SpeechTrainee(Trainee):
+class SpeechModule(TrainingModule):
     def __init__(self, takes: np.ndarray, steps: int) -> None:
         super().__init__()
         self.takes, self.steps, self.articulator = takes, steps, Articulator()
@@ -126,8 +126,8 @@ def train_speech(
         record = partial(_record_takes, clips, template, settings)
         takes = stored_rows(work / "takes.rows", _TAKE, settings.takes, record, "Listening", progress)
     torch.manual_seed(settings.seed)
-    trainee = SpeechTrainee(takes, settings.steps)
-    train(trainee, settings.steps, work, settings.seed, progress)
+    module = SpeechModule(takes, settings.steps)
+    train(module, settings.steps, work, settings.seed, progress)
     if processes().is_main_process:
         about = {"version": VERSION, **asdict(settings), "clips": len(clips), "held_out": [v.name for v in held_out]}
         with (  # all are written before any takes its place
@@ -137,7 +137,7 @@ def train_speech(
         ):
             listing.write_text(json.dumps(about, indent=1) + "\n")
             save_arrays(template._asdict(), shapes)
-            save_file(trainee.finished().state_dict(), weights)
+            save_file(module.finished().state_dict(), weights)
     return output
 
 

@@ -19,13 +19,15 @@ from torch.distributed.tensor import DTensor, distribute_tensor
 
 from talking.errors import TalkingError
 from talking.files import replacing
+from talking.training.names import renamed
 
 VERSION = 1
 
 
 def _changing(model: nn.Module) -> dict[str, Tensor]:
     frozen = {name for name, parameter in model.named_parameters() if not parameter.requires_grad}
-    return {name: value for name, value in model.state_dict().items() if name not in frozen}
+    changing = {name: value for name, value in model.state_dict().items() if name not in frozen}
+    return renamed(changing, getattr(model, "stored_names", {}))
 
 
 def save_checkpoint(

@@ -4,6 +4,7 @@ import copy
 import time
 import warnings
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +24,11 @@ _LOG_STEPS, _CHECKPOINT_SECONDS = 20, 60
 _CHECKPOINT_SHARE = 0.05  # of the time; a full-size Hallo2 takes a minute to write
 
 
-class Trainee(nn.Module):
+class TrainingModule(nn.Module):
     """A model with its data and losses. All that changes in training must be in its state dict."""
 
     task = "Training"
+    stored_names: Mapping[str, str] = {}  # what checkpoints call parts of the state dict
     largest_gradient: float | None = None  # its norm is clipped to this
     # The classes that FSDP shards one by one, under accelerate's name. Weights may then be read only in `forward`.
     _no_split_modules: tuple[str, ...] = ()
@@ -51,7 +53,7 @@ class Trainee(nn.Module):
         return None
 
 
-def train(trainee: Trainee, steps: int, folder: Path, seed: int, progress: Progress = silent) -> None:
+def train(module: TrainingModule, steps: int, folder: Path, seed: int, progress: Progress = silent) -> None:
     """Train for `steps`, carrying on from the checkpoint in `folder` if there is one.
 
     Each step's randomness depends only on the seed, the step and the process, so a resumed run equals an unbroken one.
@@ -65,10 +67,10 @@ def train(trainee: Trainee, steps: int, folder: Path, seed: int, progress: Progr
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)],
     )
     sharded = accelerator.distributed_type == DistributedType.FSDP
-    if sharded and not (trainee._no_split_modules and accelerator.is_fsdp2):
+    if sharded and not (module._no_split_modules and accelerator.is_fsdp2):
         raise TalkingError("Only Hallo2 and its enhancer train under FSDP, of version 2. Use presets/accelerate.")
     # Sharding changes a module for good, and the caller needs a whole one afterwards.
-    working = copy.deepcopy(trainee) if sharded else trainee.to(accelerator.device)
+    working = copy.deepcopy(module) if sharded else module.to(accelerator.device)
     warnings.filterwarnings("ignore", "FSDP2-wrapped module .* returned a view")  # none is changed in place
     working.device = accelerator.device
     if first < steps:
@@ -82,25 +84,25 @@ def train(trainee: Trainee, steps: int, folder: Path, seed: int, progress: Progr
     accelerator.wait_for_everyone()
     accelerator.free_memory()
     if sharded or first == steps:
-        load_weights(checkpoint, trainee)
-    trainee.eval()
+        load_weights(checkpoint, module)
+    module.eval()
 
 
 def _run(
-    trainee: Trainee, steps: range, checkpoint: Path, seed: int, accelerator: Accelerator, progress: Progress
+    module: TrainingModule, steps: range, checkpoint: Path, seed: int, accelerator: Accelerator, progress: Progress
 ) -> None:
-    plain_optimizer = trainee.make_optimizer()
+    plain_optimizer = module.make_optimizer()
     rates = [group["lr"] for group in plain_optimizer.param_groups]
-    model, optimizer = accelerator.prepare(trainee.train(), plain_optimizer)
+    model, optimizer = accelerator.prepare(module.train(), plain_optimizer)
     if steps.start:
-        load_weights(checkpoint, trainee)
+        load_weights(checkpoint, module)
         load_optimizer(checkpoint, plain_optimizer, accelerator)
     totals: dict[str, Tensor | float] = defaultdict(float)
     save_at = time.monotonic() + _CHECKPOINT_SECONDS
     for step in steps:
-        progress(trainee.task, step, steps.stop)
+        progress(module.task, step, steps.stop)
         for group, rate in zip(optimizer.param_groups, rates, strict=True):
-            group["lr"] = rate * trainee.rate(step, group)
+            group["lr"] = rate * module.rate(step, group)
         random = np.random.default_rng([seed, step, accelerator.process_index])
         torch.manual_seed(random.integers(2**62))
         for _ in range(accelerator.gradient_accumulation_steps):
@@ -108,13 +110,13 @@ def _run(
                 with accelerator.autocast():  # `prepare` adds it to every model but a sharded one
                     losses = model(step, random)
                 accelerator.backward(sum(losses.values()))
-                if accelerator.sync_gradients and trainee.largest_gradient:
-                    accelerator.clip_grad_norm_(model.parameters(), trainee.largest_gradient)
+                if accelerator.sync_gradients and module.largest_gradient:
+                    accelerator.clip_grad_norm_(model.parameters(), module.largest_gradient)
                 optimizer.step()
             for name, loss in losses.items():
                 totals[name] += loss.detach().float() / accelerator.gradient_accumulation_steps
         with torch.no_grad():
-            trainee.after_step(step, plain_optimizer, accelerator)
+            module.after_step(step, plain_optimizer, accelerator)
         optimizer.zero_grad()
         done = step + 1
         if done % _LOG_STEPS and done < steps.stop:
@@ -127,11 +129,11 @@ def _run(
         if _summed(accelerator.is_main_process and (done == steps.stop or time.monotonic() >= save_at), accelerator):
             begun = time.monotonic()
             # The last gradient may have been bad although its loss was not.
-            _require_finite(_size_of(trainee), done, checkpoint, accelerator)
-            save_checkpoint(checkpoint, trainee, plain_optimizer, done, accelerator)
-            _save_preview(trainee, checkpoint.parent, done, accelerator)
+            _require_finite(_size_of(module), done, checkpoint, accelerator)
+            save_checkpoint(checkpoint, module, plain_optimizer, done, accelerator)
+            _save_preview(module, checkpoint.parent, done, accelerator)
             save_at = begun + max(_CHECKPOINT_SECONDS, (time.monotonic() - begun) / _CHECKPOINT_SHARE)
-    progress(trainee.task, steps.stop, steps.stop)
+    progress(module.task, steps.stop, steps.stop)
 
 
 def _summed(value: float, accelerator: Accelerator) -> Tensor:
@@ -139,8 +141,8 @@ def _summed(value: float, accelerator: Accelerator) -> Tensor:
     return accelerator.reduce(torch.tensor(float(value), device=accelerator.device), "sum")
 
 
-def _size_of(trainee: Trainee) -> float:
-    weights = (weight.detach() for weight in trainee.parameters() if weight.requires_grad)
+def _size_of(module: TrainingModule) -> float:
+    weights = (weight.detach() for weight in module.parameters() if weight.requires_grad)
     return float(sum((weight.to_local() if isinstance(weight, DTensor) else weight).sum() for weight in weights))
 
 
@@ -154,9 +156,9 @@ def _require_finite(value: float, step: int, checkpoint: Path, accelerator: Acce
 
 
 @torch.no_grad()
-def _save_preview(trainee: Trainee, folder: Path, step: int, accelerator: Accelerator) -> None:
-    picture = trainee.eval().preview() if accelerator.is_main_process else None
-    trainee.train()
+def _save_preview(module: TrainingModule, folder: Path, step: int, accelerator: Accelerator) -> None:
+    picture = module.eval().preview() if accelerator.is_main_process else None
+    module.train()
     if picture is not None:
         with replacing(folder / "previews" / f"{step:06}.jpg") as draft:
             Image.fromarray(picture).save(draft, quality=92)

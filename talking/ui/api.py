@@ -13,7 +13,7 @@ from talking.ui import hallo2_jobs
 from talking.ui.background import Background
 from talking.ui.host import Host
 from talking.ui.looks import choose_look
-from talking.ui.orders import Order, order_avatar, order_portrait, order_resumption, plan_for
+from talking.ui.requests import Request, avatar_request, plan_for, portrait_request, resume_request
 from talking.ui.widgets import queue_for
 from talking.ui.workspace import without_folders
 
@@ -30,12 +30,12 @@ def _plain_errors() -> Iterator[None]:
         raise gr.Error(without_folders(error), print_exception=False) from error
 
 
-def _replies(order: Order) -> Replies:
-    for step in (run := Background(order.work, every=1)):
-        yield None, step._asdict() | {"job": order.token}
+def _replies(request: Request) -> Replies:
+    for step in (run := Background(request.work, every=1)):
+        yield None, step._asdict() | {"job": request.token}
     result = run.result
     report = {"engine": result.engine, "notes": [*map(without_folders, result.notes)], "complete": result.complete}
-    yield str(result.path), report | {"job": None if result.complete else order.token}
+    yield str(result.path), report | {"job": None if result.complete else request.token}
 
 
 def add_api(host: Host) -> None:
@@ -64,7 +64,7 @@ def add_api(host: Host) -> None:
         """Make a 3D avatar say the audio."""
         choices = {name: value for name, value in locals().items() if name not in ("host", "audio", "voice", "seed")}
         with _plain_errors():
-            yield from _replies(order_avatar(host, choose_look(host, **choices), audio, voice, seed))
+            yield from _replies(avatar_request(host, choose_look(host, **choices), audio, voice, seed))
 
     def portrait(
         image: str,
@@ -79,12 +79,12 @@ def add_api(host: Host) -> None:
         """Make a photo say the audio."""
         with _plain_errors():
             plan = plan_for(host, image, audio, prompt, four_k, engine, steps, voice, seed)
-            yield from _replies(order_portrait(host, plan))
+            yield from _replies(portrait_request(host, plan))
 
     def resume(job: str) -> Replies:
         """Carry on with the Hallo2 job that has this token."""
         with _plain_errors():
-            yield from _replies(order_resumption(host, job))
+            yield from _replies(resume_request(host, job))
 
     def download_job(job: str) -> str:
         """Pack the Hallo2 job that has this token, to finish it on your own GPU."""

@@ -10,8 +10,8 @@ import gradio as gr
 from gradio.components import Component
 
 from talking.avatar.look import DEFAULT_BACKGROUND, DEFAULT_SUBJECT, MAX_PITCH, MAX_YAW, MIN_SIDE, Look
+from talking.avatar.pipeline import stage_look
 from talking.avatar.render import export_ply
-from talking.avatar.staging import stage_look
 from talking.avatar.style.library import preset_styles
 from talking.errors import TalkingError
 from talking.face.expressions import EMOTIONS
@@ -21,7 +21,7 @@ from talking.ui import screen, thumbnails, widgets
 from talking.ui.background import Background, TakesLong, refuse_to_wait
 from talking.ui.host import Host
 from talking.ui.looks import SOURCES, choose_look, fit_styles, subjects
-from talking.ui.orders import order_avatar
+from talking.ui.requests import avatar_request
 from talking.ui.widgets import AT_ONCE, EXAMPLES, LATEST, QUIET, by_name, queue_for
 from talking.ui.workspace import new_folder
 
@@ -167,14 +167,14 @@ class AvatarTab:
         look = self._look(given)
         scale = min(1, _PREVIEW_SIDE / max(look.dimensions))
         width, height = (max(MIN_SIDE, round(side * scale)) for side in look.dimensions)
-        staged = stage_look(replace(_opaque(look), size=(width, height)), 1, self.host.light_device, progress)
+        pipeline = stage_look(replace(_opaque(look), size=(width, height)), 1, self.host.light_device, progress)
         notes = [
             f"Add your own picture for the {field.replace('_b', ' to blend with')}."
             for field in (*SOURCES, "background")
             if given[self.looks[field]] == OWN and not given[self.looks[f"{field}_file"]]
         ]
         notes += ["The download will be transparent: ProRes 4444, for video editors."] * look.transparent
-        return screen.preview(screen.inline(staged.still()), [*notes, *staged.notes])
+        return screen.preview(screen.inline(pipeline.still()), [*notes, *pipeline.notes])
 
     def _quick_preview(self, given: Given) -> screen.Message:
         try:
@@ -198,14 +198,14 @@ class AvatarTab:
     @screen.showing_problems(screen.work)
     def _make(self, given: Given) -> Iterator[screen.Message]:
         look, sounds = self._look(given), by_name(self.sounds, given)
-        order = order_avatar(self.host, _opaque(look), **sounds, watched=True)
-        for step in (run := Background(order.work)):
-            yield screen.work(step, live=order.live)
+        request = avatar_request(self.host, _opaque(look), **sounds, watched=True)
+        for step in (run := Background(request.work)):
+            yield screen.work(step, live=request.live)
         video = run.result.path
         if look.transparent:  # no browser plays ProRes, so it is made after a copy to watch
-            for step in (run := Background(order_avatar(self.host, look, **sounds).work)):
-                yield screen.work(step._replace(task="Making the transparent file"), live=order.live, video=video)
-        yield screen.work(live=order.live, video=video, download=run.result.path, notes=run.result.notes)
+            for step in (run := Background(avatar_request(self.host, look, **sounds).work)):
+                yield screen.work(step._replace(task="Making the transparent file"), live=request.live, video=video)
+        yield screen.work(live=request.live, video=video, download=run.result.path, notes=run.result.notes)
 
     def _export(self, given: Given) -> tuple[str | None, gr.DownloadButton]:
         try:

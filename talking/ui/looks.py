@@ -8,7 +8,7 @@ from typing import Any
 from PIL import ImageColor
 
 from talking.avatar.look import DEFAULT_BACKGROUND, MIN_SIDE, Look
-from talking.avatar.staging import stage_look
+from talking.avatar.pipeline import stage_look
 from talking.avatar.storage import preset_subjects, read_about
 from talking.avatar.style.library import preset_styles
 from talking.errors import TalkingError

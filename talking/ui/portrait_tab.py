@@ -24,7 +24,7 @@ from talking.result import Result
 from talking.ui import hallo2_jobs, screen, uploads, widgets
 from talking.ui.background import Background, Step
 from talking.ui.host import JOB_HOURS, Host
-from talking.ui.orders import Order, order_portrait, order_resumption, plan_for
+from talking.ui.requests import Request, plan_for, portrait_request, resume_request
 from talking.ui.widgets import AT_ONCE, EXAMPLES, LATEST, QUIET, by_name, queue_for
 from talking.ui.workspace import jobs_folder, new_folder
 
@@ -163,12 +163,12 @@ class PortraitTab:
         if choices["image"] and not given[self.consent]:
             raise TalkingError("Please confirm, under the portrait, that the person pictured has agreed.")
         plan = plan_for(self.host, **choices)
-        yield from _follow(order_portrait(self.host, plan, watched=True), plan.settings.four_k)
+        yield from _follow(portrait_request(self.host, plan, watched=True), plan.settings.four_k)
 
     @screen.showing_problems(_only_panel)
     def _resume(self, token: str) -> Updates:
-        order = order_resumption(self.host, token)
-        yield from _follow(order, Job(hallo2_jobs.find(token)).recipe["four_k"])
+        request = resume_request(self.host, token)
+        yield from _follow(request, Job(hallo2_jobs.find(token)).recipe["four_k"])
 
 
 def _stopped(token: str | None) -> screen.Message:
@@ -191,26 +191,30 @@ def _marked(portrait: Portrait, reading: Reading) -> str:
     return screen.inline(cv2.polylines(pixels, corners, False, (52, 211, 153), thickness, cv2.LINE_AA))
 
 
-def _follow(order: Order, four_k: bool) -> Updates:
+def _follow(request: Request, four_k: bool) -> Updates:
     def work(progress: Progress) -> tuple[Result, Path]:
-        result = order.work(progress)
+        result = request.work(progress)
         return result, _playable(result.path, progress) if four_k else result.path
 
     so_far, segments = None, 0
-    yield screen.work(Step("Starting")), *_unfolded(order.token), order.token
-    for step in (run := Background(work, every=0.5 if order.token else 0.2)):
-        if order.token and (folder := jobs_folder() / order.token).is_dir():
+    yield screen.work(Step("Starting")), *_unfolded(request.token), request.token
+    for step in (run := Background(work, every=0.5 if request.token else 0.2)):
+        if request.token and (folder := jobs_folder() / request.token).is_dir():
             job = Job(folder)
             # Each copy holds the whole video so far, so they come less often as it grows.
             if job.pending() and len(job.playable()) > 1.25 * segments:
                 segments, so_far = len(job.playable()), hallo2.export(folder, new_folder() / "so-far.mp4").path
                 so_far = _playable(so_far) if four_k else so_far
-        yield screen.work(step, live=order.live, video=so_far) | {"token": order.token}, *_unfolded(None), order.token
+        yield (
+            screen.work(step, live=request.live, video=so_far) | {"token": request.token},
+            *_unfolded(None),
+            request.token,
+        )
     result, video = run.result
     notes = [f"Made by the {result.engine} engine.", *result.notes]
     notes += ["This is a smaller copy, which browsers can play; the download is 4K."] * four_k
     notes += ["Keep the job token: it resumes this video."] * (not result.complete)
-    yield _only_panel(live=order.live, video=video, download=result.path, notes=notes)
+    yield _only_panel(live=request.live, video=video, download=result.path, notes=notes)
 
 
 def _playable(video: Path, progress: Progress = silent) -> Path:

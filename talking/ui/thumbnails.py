@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 from talking.avatar.look import Look
-from talking.avatar.staging import stage_look
+from talking.avatar.pipeline import stage_look
 from talking.avatar.storage import read_about
 from talking.avatar.style.library import preset_styles
 from talking.errors import TalkingError

@@ -11,8 +11,8 @@ from PIL import Image
 
 from talking.avatar.look import DEFAULT_SUBJECT
 from talking.avatar.render import render_avatar
-from talking.avatar.settings import AvatarSettings
 from talking.avatar.storage import read_about
+from talking.avatar.train.settings import AvatarSettings
 from talking.errors import TalkingError
 from talking.ui import screen, uploads
 from talking.ui.avatar_tab import NONE, OWN, AvatarTab

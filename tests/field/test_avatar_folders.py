@@ -105,14 +105,14 @@ def test_a_pose_of_zeros_gives_a_message(folder):
 
 def edition(small, number):
     """Its record and its weights both tell its number."""
-    avatar = small.changed(habit=torch.full((4,), float(number)))
+    avatar = small.changed(articulation_gain=torch.full((4,), float(number)))
     avatar.about = replace(small.about, credit=str(number))
     return avatar
 
 
 def number_in(folder):
     avatar = load_avatar(folder)
-    assert avatar.habit[0] == int(avatar.about.credit)
+    assert avatar.articulation_gain[0] == int(avatar.about.credit)
     return int(avatar.about.credit)
 
 

@@ -8,12 +8,12 @@ import pytest
 
 from talking import TalkingError
 from talking.avatar.look import Look
-from talking.avatar.staging import stage_look
+from talking.avatar.pipeline import stage_look
 from talking.footage import clips
 from talking.footage.clips import track_clip, track_clips
 from talking.footage.sync import advanced, correlation, lip_opening, synchronised
+from talking.motion.stream import animate
 from talking.speech.model import articulate
-from talking.speech.motion import animate
 from tests.field.makers import greys, halved, video_file
 
 pytestmark = pytest.mark.slow

@@ -56,7 +56,7 @@ def test_faces_are_restored_in_place_and_steadily(hopper, checkpoint, monkeypatc
     still, points = framing.cut(picture, square, 256), (points[:, :2] - square[:2]) * 256 / square.side
     frames = (still + np.random.default_rng(0).normal(0, 3, (12, *still.shape))).clip(0, 255).astype(np.uint8)
     frames[9] = 0  # the face is lost
-    raw, smoothed = enhancer.Follower().track(frames[:9])[..., :2], enhancer.smoothed_faces(frames, points)
+    raw, smoothed = enhancer.FaceTracker().track(frames[:9])[..., :2], enhancer.smoothed_faces(frames, points)
     assert np.abs(smoothed - points).mean() < 1.5
     assert np.diff(smoothed[4:9], axis=0).std() < 0.5 * np.diff(raw[4:], axis=0).std()
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from talking.portrait.instant.puppet import Puppet
+from talking.portrait.instant.renderer import WarpRenderer
 from talking.portrait.picture import find_portrait
 
 FACING = [
@@ -31,19 +31,19 @@ def example():
 
 
 @pytest.fixture(scope="session")
-def puppets(request, example):
+def renderers(request, example):
     """A portrait and its puppet by name, each made once. "example" needs only a clone."""
     made = {}
 
     def get(name):
         if name not in made:
             portrait = find_portrait(example if name == "example" else request.getfixturevalue("portraits") / name)
-            made[name] = portrait, Puppet(portrait.pixels, portrait.points)
+            made[name] = portrait, WarpRenderer(portrait.pixels, portrait.points)
         return made[name]
 
     return get
 
 
 @pytest.fixture(params=["example", *FACING])
-def each(request, puppets):
-    return puppets(request.param)
+def each(request, renderers):
+    return renderers(request.param)

@@ -11,7 +11,7 @@ from talking.errors import TalkingError
 from talking.evaluation.lips import lip_scores, tracked_opening
 from talking.face.articulation import eye_opening
 from talking.face.pose import to_face_space
-from talking.face.tracker import Follower
+from talking.face.tracker import FaceTracker
 from talking.footage.clips import track_clip
 from talking.media.audio import Sound
 from talking.media.video import read_frames
@@ -58,7 +58,7 @@ def test_the_video_has_the_photo_s_shape_and_the_sound_s_length(example, speech,
 def test_the_voice_moves_the_lips_and_in_silence_only_the_eyes_move(example, speech, tmp_path):
     silent = render_portrait(example, speech(3, 0), tmp_path / "silent.mp4", engine="instant")
     assert tracked_opening(silent.path).max() < 0.02
-    eyes = eye_opening(to_face_space(Follower().track(read_frames(silent.path)))[0])
+    eyes = eye_opening(to_face_space(FaceTracker().track(read_frames(silent.path)))[0])
     assert eyes.min() < 0.6 * np.median(eyes)
     voiced = render_portrait(example, speech(3, 0), tmp_path / "voiced.mp4", engine="instant", voice=speech(2))
     assert tracked_opening(voiced.path).max() > 0.05

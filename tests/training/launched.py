@@ -24,7 +24,7 @@ if os.environ.get("ACCELERATE_USE_FSDP") == "true":
     state.fsdp_plugin.set_mixed_precision(state.mixed_precision)
 
 
-def watched(trainee, steps, work, seed, progress):
+def watched(model, steps, work, seed, progress):
     def note(line):
         with (folder / f"{rank}.log").open("a") as log:
             print(work.name, line, file=log)
@@ -35,14 +35,14 @@ def watched(trainee, steps, work, seed, progress):
         note(f"step {done} seed {torch.initial_seed()}")
 
     def weights():
-        return {name: tensor.clone().contiguous() for name, tensor in trainee.state_dict().items()}
+        return {name: tensor.clone().contiguous() for name, tensor in model.state_dict().items()}
 
     def look(module, _inputs):
         note(f"holds {' '.join({type(weight).__name__ for weight in module.parameters()})}")
 
-    trainee.register_forward_pre_hook(look)
+    model.register_forward_pre_hook(look)
     save_file(weights(), folder / f"{work.name}.before.{rank}")
-    train(trainee, steps, work, seed, watch)
+    train(model, steps, work, seed, watch)
     save_file(weights(), folder / f"{work.name}.{rank}")
 
 

@@ -11,11 +11,11 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import talking
-from talking.avatar.dataset import choose_frames
 from talking.avatar.look import Look
-from talking.avatar.settings import AvatarSettings
-from talking.avatar.staging import stage_look
-from talking.avatar.train import train_avatar
+from talking.avatar.pipeline import stage_look
+from talking.avatar.train.dataset import choose_frames
+from talking.avatar.train.run import train_avatar
+from talking.avatar.train.settings import AvatarSettings
 from talking.cli import main
 from talking.face.pose import template
 from talking.media.audio import Sound
@@ -117,10 +117,12 @@ def test_a_new_style_is_fitted_once_and_brings_its_proportions(tmp_path, monkeyp
     Image.fromarray(face).resize((540, 640)).save(tmp_path / "narrow.png")
     monkeypatch.setenv("TALKING_CACHE", str(tmp_path / "cache"))
     look, tasks = Look(style=tmp_path / "narrow.png"), []
-    staged = stage_look(look, progress=lambda task, *_: tasks.append(task))
-    assert "Fitting the style" in tasks and "a face was found" in staged.notes[0]
-    assert np.array_equal(stage_look(look, progress=pytest.fail).still(), staged.still())
-    assert (staged.shot.avatar.attributes - stage_look(Look()).shot.avatar.attributes)[:, 0].abs().max() > 0.02
+    pipeline = stage_look(look, progress=lambda task, *_: tasks.append(task))
+    assert "Fitting the style" in tasks and "a face was found" in pipeline.notes[0]
+    assert np.array_equal(stage_look(look, progress=pytest.fail).still(), pipeline.still())
+    assert (pipeline.renderer.avatar.attributes - stage_look(Look()).renderer.avatar.attributes)[
+        :, 0
+    ].abs().max() > 0.02
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from talking import TalkingError
-from talking.avatar.settings import AvatarSettings
+from talking.avatar.train.settings import AvatarSettings
 from talking.files import PRESETS
 from talking.portrait.enhancer_training.settings import EnhancerSettings
 from talking.portrait.hallo2_training.settings import Hallo2Settings
@@ -15,7 +15,7 @@ from talking.training.rows import stored_rows
 from talking.training.settings import read_settings, work_folder
 
 
-class Line(loop.Trainee):
+class Line(loop.TrainingModule):
     def __init__(self, broken_from=10**9):
         super().__init__()
         self.slope, self.broken_from = torch.nn.Parameter(torch.zeros(())), broken_from
@@ -69,15 +69,15 @@ def test_accumulation_averages_the_gradients_of_several_batches(tmp_path, monkey
             return torch.optim.SGD(self.parameters(), 1)
 
     monkeypatch.setenv("ACCELERATE_GRADIENT_ACCUMULATION_STEPS", "4")
-    loop.train(trainee := Counting(), 2, tmp_path, 0)
-    assert trainee.slope == np.mean([1, 2, 3, 4]) + np.mean([5, 6, 7, 8])
+    loop.train(module := Counting(), 2, tmp_path, 0)
+    assert module.slope == np.mean([1, 2, 3, 4]) + np.mean([5, 6, 7, 8])
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(tmp_path, always_saving, full_disk):
     def heavy():
-        trainee = Line()
-        trainee.register_buffer("ballast", torch.zeros(100_000))
-        return trainee
+        module = Line()
+        module.register_buffer("ballast", torch.zeros(100_000))
+        return module
 
     unbroken, resumed = heavy(), heavy()
     loop.train(unbroken, 60, tmp_path / "a", 0)

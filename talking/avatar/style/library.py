@@ -49,7 +49,7 @@ def apply_styles(avatar: Avatar, look: Look, progress: Progress) -> tuple[Avatar
     # The learned creases and shadows are a photograph's, so they are softened under paint.
     painted = look.style_weight * (look.style is not None) + (1 - look.style_weight) * (look.style_b is not None)
     softer = plain.new_tensor([*[1 - 0.3 * painted] * 3, 1])
-    return avatar.changed(attributes=attributes, details=avatar.details * softer), notes
+    return avatar.changed(attributes=attributes, colour_basis=avatar.colour_basis * softer), notes
 
 
 def _find(avatar: Avatar, source: PathLike, progress: Progress) -> tuple[Style, list[str]]:
@@ -80,12 +80,14 @@ def _fitted(avatar: Avatar, picture: Path, progress: Progress) -> Style:
     stored = folder / f"{owner}-{fingerprint(picture)}.safetensors"
     if not stored.exists():
         progress("Painting the style", 0, 1)
-        from talking.avatar.style.lessons import lesson_from_picture
-        from talking.avatar.style.trainee import fit_style
+        from talking.avatar.style.module import fit_style
+        from talking.avatar.style.targets import target_from_picture
 
         with torch.inference_mode(False), torch.enable_grad():
-            lesson = lesson_from_picture(avatar, picture)
-            style = Style(fit_style(avatar, lesson, progress), lesson.proportions, torch.tensor(lesson.has_face))
+            style_target = target_from_picture(avatar, picture)
+            style = Style(
+                fit_style(avatar, style_target, progress), style_target.proportions, torch.tensor(style_target.has_face)
+            )
         for old in sorted(folder.glob("[!.]*"), key=lambda path: path.stat().st_mtime)[: 1 - _MOST_CACHED]:
             old.unlink(missing_ok=True)
         with replacing(stored) as draft:
@@ -108,7 +110,7 @@ def _in_own_colours(styled: Tensor, plain: Tensor) -> Tensor:
 def _reshaping(avatar: Avatar, proportions: Tensor) -> Tensor:
     """Each Gaussian's shift [gaussians, 2], taken where it lies with the mouth shut, so that the lips still meet."""
     table = avatar.neutral.new_zeros(int(avatar.rows.max()) + 1, 2)
-    table[: len(avatar.neutral)] = (avatar.neutral - avatar.laid_on)[:, :2]
+    table[: len(avatar.neutral)] = (avatar.neutral - avatar.bind_face)[:, :2]
     shut = (avatar.attributes[:, :2] + avatar.skin(table)).cpu().numpy()
     sources = avatar.rig.neutral[PROPORTION_POINTS, :2].astype(np.float64)
     return table.new_tensor(spread_moves(sources, proportions.cpu().numpy(), shut, 0.2))

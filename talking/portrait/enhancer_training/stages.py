@@ -11,14 +11,14 @@ from talking.portrait.enhancer_training.networks import Autoencoder, Critic
 from talking.portrait.enhancer_training.settings import EnhancerSettings
 from talking.portrait.hallo2.pixels import to_pictures
 from talking.portrait.hallo2.restorer import Restorer
-from talking.training.loop import Trainee
+from talking.training.loop import TrainingModule
 from talking.training.perceptual import perceptual
 
 _CRITIC_FROM = 0.25  # of a stage's steps; before, there is nothing for it to tell apart
 _COMMITMENT, _REVIVAL = 0.25, 0.05
 
 
-class Stage(Trainee):
+class Stage(TrainingModule):
     _no_split_modules = ("Residual",)
     critic: Critic
 

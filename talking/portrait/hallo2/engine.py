@@ -16,7 +16,7 @@ import numpy as np
 
 from talking.errors import TalkingError
 from talking.files import discard, fingerprint
-from talking.jobs import Allowance, Job
+from talking.jobs import Job, TimeBudget
 from talking.media.audio import FPS, Sound
 from talking.media.images import read_image
 from talking.media.writer import check_video_name, join_videos, write_video
@@ -167,7 +167,7 @@ def advance(job: Path, runtime: Runtime = _HERE, seconds: float | None = None, p
 
     An exception from `progress` cancels it. Under `accelerate launch`, every process calls this.
     """
-    allowance, opened, networks = Allowance(seconds), Job(job), _networks(runtime)
+    budget, opened, networks = TimeBudget(seconds), Job(job), _networks(runtime)
     from talking.portrait.hallo2.work import Work
 
     group = processes()
@@ -175,7 +175,7 @@ def advance(job: Path, runtime: Runtime = _HERE, seconds: float | None = None, p
         if not mine:
             raise TalkingError(f"{job}: this job is already running.")
         work = Work(opened, networks, progress if group.is_main_process else silent)
-        work.run(allowance, group.is_main_process, group.num_processes)
+        work.run(budget, group.is_main_process, group.num_processes)
     return not opened.pending()
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from talking.face.landmarks import OVAL
-from talking.face.tracker import Follower
+from talking.face.tracker import FaceTracker
 from talking.media.images import warp
 from talking.portrait.hallo2.framing import align, blend, resize
 from talking.portrait.hallo2.pixels import to_pictures, to_tensor
@@ -47,7 +47,7 @@ def smoothed_faces(frames: np.ndarray, fallback: np.ndarray) -> np.ndarray:
     face is put back by the transform that cut it out.
     """
     faces = [fallback]
-    for points in Follower().track(frames)[..., :2]:
+    for points in FaceTracker().track(frames)[..., :2]:
         faces.append(faces[-1] if np.isnan(points).any() else points)
     return np.array([np.mean(faces[max(end - CONTEXT, 1) : end + 1], axis=0) for end in range(1, len(faces))])
 

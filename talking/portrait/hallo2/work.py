@@ -25,7 +25,7 @@ from safetensors.torch import load, save
 
 from talking.errors import TalkingError
 from talking.files import replacing
-from talking.jobs import Allowance, Job
+from talking.jobs import Job, TimeBudget
 from talking.media.audio import Sound
 from talking.media.images import read_image
 from talking.media.writer import write_video
@@ -93,20 +93,20 @@ class Work:
             self._next_clip, self._previous = int(state["next_clip"]), state["previous"]
             self._generator.set_state(state["generator"])
 
-    def run(self, allowance: Allowance, leads: bool, processes: int) -> None:
+    def run(self, budget: TimeBudget, leads: bool, processes: int) -> None:
         while pending := self.job.pending():
             self._report(0, len(pending))
             ready = [index for index in pending[: 2 * processes] if self._clip_path(self._clips_of(index)[-1]).exists()]
             # The leader leaves segments to the others until they fall behind, which also bounds the clips on disk.
             if leads and self._next_clip < self._clips and len(ready) < processes:
-                if not allowance.allows("clip"):
+                if not budget.allows("clip"):
                     return
-                with allowance.spending("clip"):
+                with budget.spending("clip"):
                     self._animate_clip(len(pending))
-            elif ready and self.settings.four_k and not allowance.allows("segment"):  # others take a moment
+            elif ready and self.settings.four_k and not budget.allows("segment"):  # others take a moment
                 return
-            elif not any(self._try_segment(index, allowance) for index in ready):
-                if allowance.expired():
+            elif not any(self._try_segment(index, budget) for index in ready):
+                if budget.expired():
                     return
                 if leads and not ready and pending[0] in self.job.pending():
                     raise TalkingError(f"{self.job.folder}: the job has lost some of its files, and cannot go on.")
@@ -173,10 +173,10 @@ class Work:
         side = max(round(left + side) - round(left), round(top + side) - round(top))
         return framing.Backdrop(picture, framing.Square(round(left), round(top), side))
 
-    def _try_segment(self, index: int, allowance: Allowance) -> bool:
+    def _try_segment(self, index: int, budget: TimeBudget) -> bool:
         with self.job.claim(f"segment-{index}") as mine:
             if mine and not self.job.segment(index).exists():
-                with allowance.spending("segment"):
+                with budget.spending("segment"):
                     write_video(self.job.segment(index), map(self._backdrop.paste, self._squares(index)), None)
                 needed = {clip for segment in self.job.pending() for clip in self._clips_of(segment)}
                 for path in (self.job.folder / "clips").glob("[0-9]*.npy"):

@@ -24,9 +24,9 @@ from talking.portrait.hallo2.text import TextAdapter
 from talking.portrait.hallo2_training import held_out
 from talking.portrait.hallo2_training.captions import embed_captions, read_captions
 from talking.portrait.hallo2_training.examples import Examples
+from talking.portrait.hallo2_training.module import Hallo2Module
 from talking.portrait.hallo2_training.preparation import Preparation
 from talking.portrait.hallo2_training.settings import Hallo2Settings
-from talking.portrait.hallo2_training.trainee import Hallo2Trainee
 from talking.progress import Progress, silent
 from talking.training.loop import train
 from talking.training.settings import reshaped, work_folder
@@ -87,9 +87,9 @@ def train_hallo2(
         return sampler.decode(frozen.vae, latents)
 
     for name, moving in (("stage-1", False), ("stage-2", True)):
-        trainee = Hallo2Trainee(network, text if moving else None, examples, settings, moving, decode)
-        if trainee.steps:
-            train(trainee, trainee.steps, work / name, settings.seed + moving, progress)
+        module = Hallo2Module(network, text if moving else None, examples, settings, moving, decode)
+        if module.steps:
+            train(module, module.steps, work / name, settings.seed + moving, progress)
     if not group.is_main_process:
         return output
     results: dict[Path, torch.nn.Module] = {output / "adapter.safetensors": text} if text else {}
@@ -100,7 +100,7 @@ def train_hallo2(
     if settings.scratch and not settings.motion_steps:
         report("Without stage 2 the model does not hear yet. Carry on from it with --checkpoint.")
     if held and settings.motion_steps:
-        trainee.to(group.device)
+        module.to(group.device)
         tests = Examples(held, config, settings.motion_stride, embedded)
         report(held_out.describe(held_out.audio_losses(network, text, tests, settings.test_examples, progress)))
     return output

@@ -6,11 +6,11 @@ import numpy as np
 
 from talking.face.articulation import OPENING, measure
 from talking.face.pose import template
+from talking.motion.stream import animate, at_rest
 from talking.portrait.instant.performance import faces_for
-from talking.portrait.instant.puppet import Puppet
+from talking.portrait.instant.renderer import WarpRenderer
 from talking.portrait.picture import Portrait
 from talking.portrait.prompts import Reading
-from talking.speech.motion import animate, at_rest
 from talking.threads import CORES, in_order
 
 _WORKERS = min(CORES, 6)  # more would only wait for the encoder, each with frames in hand
@@ -18,23 +18,23 @@ _WORKERS = min(CORES, 6)  # more would only wait for the encoder, each with fram
 
 def frames(portrait: Portrait, articulation: Iterable[np.ndarray], reading: Reading, seed: int) -> Iterator[np.ndarray]:
     """A frame [h, w, 3] for each row of the pieces of articulation [n, 4]."""
-    puppet, actions = Puppet(portrait.pixels, portrait.points), reading.actions() if reading.emotions else None
+    renderer, actions = WarpRenderer(portrait.pixels, portrait.points), reading.actions() if reading.emotions else None
     poses = (
         pose
         for motion in animate(articulation, seed, reading.liveliness)
-        for pose in zip(faces_for(puppet, motion, actions), motion.turn, motion.shift, strict=True)
+        for pose in zip(faces_for(renderer, motion, actions), motion.turn, motion.shift, strict=True)
     )
-    yield from in_order(lambda pose: puppet.frame(*pose), poses, _WORKERS)
+    yield from in_order(lambda pose: renderer.frame(*pose), poses, _WORKERS)
 
 
 def repose(portrait: Portrait, reading: Reading) -> np.ndarray:
     """The still [h, w, 3] with the prompt's expression. A mouth that is open stays so if the expression is happy."""
     if not reading.emotions:
         return portrait.pixels
-    puppet, still = Puppet(portrait.pixels, portrait.points), at_rest()
+    renderer, still = WarpRenderer(portrait.pixels, portrait.points), at_rest()
     if reading.emotion == "happy":
-        still.articulation[:] = template().with_opening * 0.75 * max(measure(puppet.photo.face)[OPENING], 0)
-    return puppet.frame(faces_for(puppet, still, reading.actions())[0], still.turn[0], still.shift[0])
+        still.articulation[:] = template().with_opening * 0.75 * max(measure(renderer.photo.face)[OPENING], 0)
+    return renderer.frame(faces_for(renderer, still, reading.actions())[0], still.turn[0], still.shift[0])
 
 
 def expected_seconds(portrait: Portrait, count: int) -> float:

@@ -7,41 +7,42 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from talking.face import landmarks
-from talking.portrait.instant.look import Look
+from talking.face.curves import smoothstep
+from talking.portrait.instant.appearance import Appearance
 from talking.portrait.instant.opening import COLUMNS, LOWER, UPPER, Gap, Opening, curve
-from talking.portrait.instant.photo import Photo, Sheet, ramp
+from talking.portrait.instant.photo import Photo, Sheet
 
 _LASHES = 0.018
 _WIDEST = 0.013  # a lid that rose further would pull the iris out of round
 
 
 class Eye(Opening):
-    def __init__(self, photo: Photo, look: Look, side: int, glasses: bool) -> None:
+    def __init__(self, photo: Photo, appearance: Appearance, side: int, glasses: bool) -> None:
         self._lids, self._iris = [landmarks.UPPER_LIDS[side], landmarks.LOWER_LIDS[side]], landmarks.IRISES[side][0]
         self._face, self._facing = photo.face, photo.facing[:2]
         corners = np.sort(photo.points[self._lids[0], 0])[[0, -1]]
         columns = np.linspace(corners[0] - 0.07, corners[1] + 0.07, COLUMNS, dtype=np.float32)
         self._across = (columns - corners.mean()) / (np.ptp(corners) / 2)
         upper, lower = (gaussian_filter1d(curve(photo.points[lid], columns), 3) for lid in self._lids)
-        margin = ramp(abs(self._across), 1.25, 0.8)  # no white of the eye may stay on a lid
+        margin = smoothstep(abs(self._across), 1.25, 0.8)  # no white of the eye may stay on a lid
         upper, lower = np.minimum(upper, lower) - 0.002 * margin, lower + 0.007 * margin
         above, below = (0.045, 0.07) if glasses else (0.085, 0.12)
         knots = np.stack([upper - above, upper - _LASHES, upper, lower, lower + _LASHES, lower + below], 1)
-        super().__init__(photo, columns, knots, look.softness, headroom=0.13)
+        super().__init__(photo, columns, knots, appearance.softness, headroom=0.13)
         self._sheet = Sheet(np.array([columns[0], knots.min()]), np.array([columns[-1], knots.max()]), 2 * photo.unit)
-        self._ball, self._look = photo.view(self._sheet), look
-        self._line = np.minimum(lower - upper, 0.004 + 1.5 * look.softness)  # all that is left of a shut eye
+        self._ball, self._appearance = photo.view(self._sheet), appearance
+        self._line = np.minimum(lower - upper, 0.004 + 1.5 * appearance.softness)  # all that is left of a shut eye
 
         def band(edge: np.ndarray, offsets: np.ndarray) -> np.ndarray:
             rows = edge + offsets[:, None]
-            return look.sheet.read(look.picture, np.broadcast_to(columns, rows.shape), rows)
+            return appearance.sheet.read(appearance.picture, np.broadcast_to(columns, rows.shape), rows)
 
         # The photo shows little of the lid itself, so the skin on both sides of the eye stands in for it.
         over = np.percentile(band(upper, np.linspace(-0.07, -0.02, 9)), 65, axis=0)
         under = np.median(band(lower, np.linspace(0.025, 0.07, 9)), 0)
         self._lid = gaussian_filter1d(0.6 * over + 0.4 * under, 11, axis=0).astype(np.float32)  # [COLUMNS, 3]
         darkest = np.median(band(upper, np.linspace(-0.015, 0.01, 6)).min(0)[abs(self._across) < 0.8], 0)
-        self._lashes = 0.55 * darkest + 0.45 * look.black
+        self._lashes = 0.55 * darkest + 0.45 * appearance.black
 
     def shaped(self, face: np.ndarray) -> np.ndarray:
         """The knots [COLUMNS, 6] for `face` [478, 3]."""
@@ -57,18 +58,18 @@ class Eye(Opening):
     def paint(self, gap: Gap, face: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The cover [h, w] and colours [h, w, 3] of the lid as far as it has come down, and then of the eyeball."""
         gaze = self._facing @ (face - self._face)[self._iris]
-        free = self.at(gap.u, ramp(abs(self._across), 1.05, 0.55))
+        free = self.at(gap.u, smoothstep(abs(self._across), 1.05, 0.55))
         u = gap.u - gaze[0] * free
         upper, lower = self.at(u, self.knots[:, UPPER]), self.at(u, self.knots[:, LOWER])
         fallen = gap.upper - self.at(gap.u, self.knots[:, UPPER])
         if fallen.max() > 0.02:
-            cover = 0.85 * ramp(fallen, 0.02, 0.06) * ramp(gap.v - upper, -0.035, 0.01)
-            cover *= ramp(gap.upper - gap.v, 0.002, 0.026)
-            light = (0.86 + 0.16 * ramp(gap.v - upper, -0.02, 0.04)) * self._look.grain_at(gap.u, gap.v)
+            cover = 0.85 * smoothstep(fallen, 0.02, 0.06) * smoothstep(gap.v - upper, -0.035, 0.01)
+            cover *= smoothstep(gap.upper - gap.v, 0.002, 0.026)
+            light = (0.86 + 0.16 * smoothstep(gap.v - upper, -0.02, 0.04)) * self._appearance.grain_at(gap.u, gap.v)
             yield cover, np.dstack([self.at(gap.u, channel) * light for channel in self._lid.T])
         # A lid that rises has nothing under it to show, so the top of the eye stretches to follow it.
-        raised = (-fallen).clip(0) * ramp(gap.v - gap.upper, 0.05, 0)
+        raised = (-fallen).clip(0) * smoothstep(gap.v - gap.upper, 0.05, 0)
         v = (gap.v + raised - gaze[1] * free).clip(upper - 0.005, lower + 0.005)
         ball = self._sheet.read(self._ball, u, v, cv2.INTER_CUBIC)
-        shadow = ramp(fallen, 0, 0.035) * np.exp(-np.square((gap.v - gap.upper).clip(0) / 0.022))
+        shadow = smoothstep(fallen, 0, 0.035) * np.exp(-np.square((gap.v - gap.upper).clip(0) / 0.022))
         yield gap.cover, ball + shadow[..., None] * (self._lashes - ball)

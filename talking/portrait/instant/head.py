@@ -3,7 +3,8 @@
 import numpy as np
 
 from talking.face import landmarks
-from talking.portrait.instant.photo import Photo, ramp
+from talking.face.curves import smoothstep
+from talking.portrait.instant.photo import Photo
 
 # All that can move, on the plane about the middle of the head.
 REACH = np.array([[-2.5, -3.0], [2.5, 2.9]])
@@ -25,9 +26,9 @@ class Head:
         depth = 1.05 * front[2] * np.exp(-(((u - 0.6 * front[0]) / 0.92) ** 2) - ((v - 0.2) / 1.55) ** 4)
         from_nose = (nodes - photo.points[4, :2]) / [0.24, 0.27]
         depth -= 0.17 * np.exp(-np.square(from_nose).sum(-1))
-        jaw_line = chin[1] - centre[1] - 0.55 * ramp(abs(nodes[..., 0] - chin[0]), 0.1, 1.2)
-        body = ramp(abs(u), REACH[1, 0], 1.7) * ramp(v, REACH[0, 1], -2.5) * ramp(v, REACH[1, 1], 1.5)
-        head = body * ramp(v - jaw_line, 0.85, 0.05)
+        jaw_line = chin[1] - centre[1] - 0.55 * smoothstep(abs(nodes[..., 0] - chin[0]), 0.1, 1.2)
+        body = smoothstep(abs(u), REACH[1, 0], 1.7) * smoothstep(v, REACH[0, 1], -2.5) * smoothstep(v, REACH[1, 1], 1.5)
+        head = body * smoothstep(v - jaw_line, 0.85, 0.05)
         lever = np.stack([u, v - 0.55, depth - 0.05], -1)  # from the top of the spine
         turns = [head[..., None] * np.cross(axis, lever)[..., :2] for axis in np.eye(3)]
         shifts = [body[..., None] * axis for axis in np.eye(2)]

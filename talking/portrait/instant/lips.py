@@ -5,15 +5,16 @@ from scipy.ndimage import gaussian_filter1d
 
 from talking.face import landmarks
 from talking.face.articulation import OPENING, ROUNDING, SPREAD, measure
-from talking.portrait.instant.look import Look
+from talking.face.curves import smoothstep
+from talking.portrait.instant.appearance import Appearance
 from talking.portrait.instant.opening import COLUMNS, LOWER, UPPER, Opening, curve
-from talking.portrait.instant.photo import LUMA, Photo, ramp
+from talking.portrait.instant.photo import LUMA, Photo
 
 _SHUT = 0.025  # a narrower gap than this is the line between the lips
 
 
 class Lips(Opening):
-    def __init__(self, photo: Photo, look: Look) -> None:
+    def __init__(self, photo: Photo, appearance: Appearance) -> None:
         points, self._lengths = photo.points, measure(photo.face)
         left, right = np.sort(0.5 * (points[landmarks.MOUTH_CORNERS, 0] + points[[78, 308], 0]))
         columns = np.linspace(left - 0.2, right + 0.2, COLUMNS, dtype=np.float32)
@@ -24,23 +25,23 @@ class Lips(Opening):
         self.across = (columns - self.centre) / self.across  # [COLUMNS] -1 and 1 at the corners
         self.parted = bool(self._lengths[OPENING] > _SHUT)
         if self.parted:  # teeth glow a little past the tracked line, and none of them may stay on the lips
-            margin = 0.9 * look.softness * ramp(abs(self.across), 1.1, 0.9)
+            margin = 0.9 * appearance.softness * smoothstep(abs(self.across), 1.1, 0.9)
             upper, lower = np.minimum(upper, lower) - margin, lower + margin
         else:
-            upper = lower = _seam(look, columns, (upper + lower) / 2, self.across)
+            upper = lower = _seam(appearance, columns, (upper + lower) / 2, self.across)
         self._smoothing = 0.045 / (columns[1] - columns[0])
         top = gaussian_filter1d(np.minimum(top - 0.015, upper - 0.06), self._smoothing)
         bottom = gaussian_filter1d(np.maximum(bottom + 0.02, lower + 0.08), self._smoothing)
         nose, chin = top.min() - 0.17, bottom.max() + 0.33
         knots = np.stack(np.broadcast_arrays(nose, top, upper, lower, bottom, chin), 1)
-        super().__init__(photo, columns, knots, look.softness)
+        super().__init__(photo, columns, knots, appearance.softness)
 
     def shaped(self, lengths: np.ndarray) -> np.ndarray:
         """The knots [COLUMNS, 6] for a face whose `measure` is `lengths` [4]."""
         change, own = lengths - self._lengths, self.knots[:, LOWER] - self.knots[:, UPPER]
         # Lips that push forward seal at the corners, and leave a rounder hole.
-        pursed = float(ramp(change[ROUNDING] - 1.2 * change[SPREAD], -0.03, 0.06))
-        width = (0.97 - 0.3 * pursed) * (0.8 + 0.2 * ramp(lengths[OPENING], 0, 0.08))
+        pursed = float(smoothstep(change[ROUNDING] - 1.2 * change[SPREAD], -0.03, 0.06))
+        width = (0.97 - 0.3 * pursed) * (0.8 + 0.2 * smoothstep(lengths[OPENING], 0, 0.08))
         inside = (1 - np.square(self.across / width)).clip(0)
         lens = gaussian_filter1d(inside**0.66, 0.25 * self._smoothing)
         if self.parted:
@@ -55,13 +56,16 @@ class Lips(Opening):
         return self.knots + np.stack([0 * half, -rim, -half, half, rim, 0 * half], 1)
 
 
-def _seam(look: Look, columns: np.ndarray, tracked: np.ndarray, across: np.ndarray) -> np.ndarray:
+def _seam(appearance: Appearance, columns: np.ndarray, tracked: np.ndarray, across: np.ndarray) -> np.ndarray:
     """The dark line between shut lips [columns]. The tracker's is a pixel or two off, which would split a lip."""
     offsets = np.linspace(-0.03, 0.03, 31, dtype=np.float32)[:, None]
-    light, u = look.sheet.blur(look.picture @ LUMA, 0.004), np.broadcast_to(columns, (len(offsets), len(columns)))
-    above, on, below = (look.sheet.read(light, u, tracked + offsets + step) for step in (-0.02, 0, 0.02))
+    light, u = (
+        appearance.sheet.blur(appearance.picture @ LUMA, 0.004),
+        np.broadcast_to(columns, (len(offsets), len(columns))),
+    )
+    above, on, below = (appearance.sheet.read(light, u, tracked + offsets + step) for step in (-0.02, 0, 0.02))
     # The upper lip is often as dark as the line, so the light on the lower one counts for more.
     depth = gaussian_filter1d(0.3 * above + 0.7 * below - on, 2.5, axis=1) * np.exp(-np.square(offsets / 0.03))
     weights = depth.clip(0) ** 4 + 1e-6
     found = (weights * offsets).sum(0) / weights.sum(0)
-    return gaussian_filter1d(tracked + found * ramp(abs(across), 1.3, 1), 1.5)
+    return gaussian_filter1d(tracked + found * smoothstep(abs(across), 1.3, 1), 1.5)

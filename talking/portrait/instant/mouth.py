@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from talking.face import teeth
 from talking.face.articulation import JAW, OPENING, measure
+from talking.face.curves import smoothstep
 from talking.face.matte import extend
-from talking.portrait.instant import teeth
+from talking.portrait.instant.appearance import Appearance
 from talking.portrait.instant.lips import Lips
-from talking.portrait.instant.look import Look
 from talking.portrait.instant.opening import LOWER, UPPER, Gap
-from talking.portrait.instant.photo import LUMA, Photo, Sheet, ramp
+from talking.portrait.instant.photo import LUMA, Photo, Sheet
 
 _IVORY = np.array([1, 1, 0.95])
 _SLIVER = 0.06  # a narrower gap shows too little of the teeth to move them
@@ -16,13 +17,13 @@ _CROWN = 0.125  # a gap up to this high shows only the upper teeth
 
 
 class Mouth:
-    def __init__(self, photo: Photo, look: Look, lips: Lips) -> None:
-        self._look, self._lips, self._lengths = look, lips, measure(photo.face)
+    def __init__(self, photo: Photo, appearance: Appearance, lips: Lips) -> None:
+        self._appearance, self._lips, self._lengths = appearance, lips, measure(photo.face)
         upper, lower = lips.knots[:, UPPER], lips.knots[:, LOWER]
         low, high = np.array([lips.columns[0], upper.min() - 0.25]), np.array([lips.columns[-1], lower.max() + 0.3])
         self._sheet = sheet = Sheet(low, high, max(256, photo.unit))
-        self._enamel, flesh = _colours(look)
-        self._throat = look.in_gamut(0.55 * look.black + 0.18 * flesh)
+        self._enamel, flesh = _colours(appearance)
+        self._throat = appearance.in_gamut(0.55 * appearance.black + 0.18 * flesh)
 
         # The row's own coordinate across, for each column of a head that may be turned.
         row = np.linspace(-0.36, 0.36, 73)
@@ -30,13 +31,13 @@ class Mouth:
         across = np.interp(sheet.u - lips.centre, seen, row) / np.clip(self._lengths[3] / 0.58, 0.92, 1.05)
         middle = np.interp(lips.centre, lips.columns, 0.73 * upper + 0.27 * lower)
         bite = middle + 0.031 + (photo.facing[1, 2] - 0.1) * teeth.arch_depth(across.clip(-0.3, 0.3))
-        lighting = _lighting(look, across)
+        lighting = _lighting(appearance, across)
         self._upper = self._row(teeth.UPPER_ROW, across, bite - sheet.v, flesh, lighting)
         self._own = self._own_teeth(photo)
         bite += 0.52 * max(self._lengths[OPENING], 0)  # as far as the jaw hangs in the photo
         lower_row = self._row(teeth.LOWER_ROW, across, sheet.v - bite + 0.008, flesh, 0.66 * lighting)
         self._lower = _over(lower_row, self._tongue(across, sheet.v - bite, flesh))
-        self._upper, self._lower = (sheet.blur(layer, look.softness) for layer in (self._upper, self._lower))
+        self._upper, self._lower = (sheet.blur(layer, appearance.softness) for layer in (self._upper, self._lower))
 
     def _row(
         self, row: teeth.Row, across: np.ndarray, rise: np.ndarray, flesh: np.ndarray, lit: np.ndarray
@@ -53,12 +54,12 @@ class Mouth:
 
     def _tongue(self, across: np.ndarray, below_bite: np.ndarray, flesh: np.ndarray) -> np.ndarray:
         depth = below_bite + 0.06 - 1.3 * across**2 - 0.008 * np.exp(-np.square(across / 0.03))
-        cover = (ramp(depth, -0.015, 0.055) * ramp(abs(across), 0.27, 0.12))[..., None]
+        cover = (smoothstep(depth, -0.015, 0.055) * smoothstep(abs(across), 0.27, 0.12))[..., None]
         return (cover * np.append(0.72 * flesh, 1)).astype(np.float32)
 
     def _own_teeth(self, photo: Photo) -> tuple[np.ndarray, np.ndarray] | None:
         """What the photo shows between its lips, as a layer for the skull and one for the jaw, if it shows teeth."""
-        sheet, soft, lips = self._sheet, self._look.softness, self._lips
+        sheet, soft, lips = self._sheet, self._appearance.softness, self._lips
         upper, lower = lips.at(sheet.u, lips.knots[:, UPPER]), lips.at(sheet.u, lips.knots[:, LOWER])
         inside = (sheet.v > upper + 1.2 * soft) & (sheet.v < lower - 1.5 * soft)
         if self._lengths[OPENING] < _SLIVER or not inside.any():
@@ -70,14 +71,20 @@ class Mouth:
         green = sheet.read(picture[..., 1], np.broadcast_to(lips.columns[middle], places.shape), places).mean(1)
         brightest = green[shares[:, 0] * height.max() < min(_CROWN, 0.85 * height.max())].argmax()
         enamel = green[brightest]
-        if enamel < 0.75 * self._look.skin[1]:
+        if enamel < 0.75 * self._appearance.skin[1]:
             return None
         past_tips = np.append(green[brightest:-1] < 0.7 * enamel, True)
         split = upper + height * min(shares[brightest + past_tips.argmax(), 0] + 0.05, 1)
         colour = np.dstack([extend(picture, inside), np.ones_like(sheet.u)])
-        tooth = sheet.blur(ramp(colour[..., 1], 0.45 * enamel, 0.85 * enamel), soft)
-        on_skull = ramp(sheet.v - split, 0.8 * soft, -3 * soft) * np.maximum(tooth, ramp(split - sheet.v, 0.015, 0.04))
-        on_jaw = ramp(sheet.v - split, 0, 0.02) * ramp(sheet.v - lower, 0.04, 0) * ramp(lower - split, 0.03, 0.07)
+        tooth = sheet.blur(smoothstep(colour[..., 1], 0.45 * enamel, 0.85 * enamel), soft)
+        on_skull = smoothstep(sheet.v - split, 0.8 * soft, -3 * soft) * np.maximum(
+            tooth, smoothstep(split - sheet.v, 0.015, 0.04)
+        )
+        on_jaw = (
+            smoothstep(sheet.v - split, 0, 0.02)
+            * smoothstep(sheet.v - lower, 0.04, 0)
+            * smoothstep(lower - split, 0.03, 0.07)
+        )
         return (colour * on_skull[..., None]).astype(np.float32), (colour * on_jaw[..., None]).astype(np.float32)
 
     def paint(self, gap: Gap, u: np.ndarray, v: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -88,7 +95,7 @@ class Mouth:
         if self._own:
             lower = _over(self._sheet.read(self._own[1], u, on_jaw), lower)
             # The photo holds nothing above its upper lip or past its corners, so there its teeth keep to the lips.
-            across = u + (gap.u - u) * lips.at(gap.u, ramp(abs(lips.across), 0.4, 1))
+            across = u + (gap.u - u) * lips.at(gap.u, smoothstep(abs(lips.across), 0.4, 1))
             hanging = lips.at(across, lips.knots[:, UPPER]) + gap.v - gap.upper
             upper = self._sheet.read(self._own[0], across, np.maximum(v, hanging))
         else:
@@ -97,13 +104,13 @@ class Mouth:
         colour = layers[..., :3] + (1 - layers[..., 3:]) * self._throat
 
         height, below_lip = gap.lower - gap.upper, (gap.v - gap.upper).clip(0)
-        light = (1 - 0.62 * np.exp(-below_lip / 0.014)) * (0.12 + 0.88 * ramp(height, 0.008, 0.06))
+        light = (1 - 0.62 * np.exp(-below_lip / 0.014)) * (0.12 + 0.88 * smoothstep(height, 0.008, 0.06))
         light *= 1 - 0.3 * np.exp(-(gap.lower - gap.v).clip(0) / 0.008)
-        light *= 0.5 + 0.5 * ramp(height / height.max(), 0.35, 0.9)  # the corners are deepest in shadow
-        grain = self._look.grain_at(u, v)
+        light *= 0.5 + 0.5 * smoothstep(height / height.max(), 0.35, 0.9)  # the corners are deepest in shadow
+        grain = self._appearance.grain_at(u, v)
         if self._own:  # the photo's teeth have their grain already, and the shadow of lips that far apart
-            shadowed = float(ramp(-change[OPENING] / self._lengths[OPENING], 0, 0.6))
-            light += upper[..., 3] * (1 - light) * (1 - shadowed * ramp(height, 0.09, 0.035))
+            shadowed = float(smoothstep(-change[OPENING] / self._lengths[OPENING], 0, 0.6))
+            light += upper[..., 3] * (1 - light) * (1 - shadowed * smoothstep(height, 0.09, 0.035))
             grain += upper[..., 3] * (1 - grain)
         return (self._throat + light[..., None] * (colour - self._throat)) * grain[..., None]
 
@@ -112,17 +119,17 @@ def _over(front: np.ndarray, behind: np.ndarray) -> np.ndarray:
     return front + (1 - front[..., 3:]) * behind
 
 
-def _colours(look: Look) -> tuple[np.ndarray, np.ndarray]:
+def _colours(appearance: Appearance) -> tuple[np.ndarray, np.ndarray]:
     """Of enamel and of the tongue [3], in the photo's light."""
-    skin, white = look.skin + 1, look.eye_white + 1
+    skin, white = appearance.skin + 1, appearance.eye_white + 1
     tint = (skin / (skin @ LUMA)) ** 0.24 * (white / (white @ LUMA)) ** 0.12 * _IVORY
     brightness = min(max(1.25 * skin @ LUMA, 0.6 * (skin + white) @ LUMA), 238)
-    flesh = (0.6 * look.lips + 0.25 * look.skin) * np.array([1.08, 0.8, 0.9])
-    return look.in_gamut(brightness * tint / (tint @ LUMA)), look.in_gamut(flesh)
+    flesh = (0.6 * appearance.lips + 0.25 * appearance.skin) * np.array([1.08, 0.8, 0.9])
+    return appearance.in_gamut(brightness * tint / (tint @ LUMA)), appearance.in_gamut(flesh)
 
 
-def _lighting(look: Look, across: np.ndarray) -> np.ndarray:
+def _lighting(appearance: Appearance, across: np.ndarray) -> np.ndarray:
     """Teeth are darker on the side where the cheek is."""
-    left, right = (np.median(look.around(cheek, 0.1) @ LUMA) + 10 for cheek in (205, 425))
+    left, right = (np.median(appearance.around(cheek, 0.1) @ LUMA) + 10 for cheek in (205, 425))
     slope = np.clip(np.log(right / left), -0.8, 0.8) / 0.7
     return np.exp(slope * across - 0.06 * abs(slope)).clip(0, 1)

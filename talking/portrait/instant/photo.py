@@ -14,12 +14,6 @@ Box = tuple[slice, slice]  # rows, columns
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def ramp(values: np.ndarray | float, zero: np.ndarray | float, one: np.ndarray | float) -> np.ndarray:
-    """A smooth step that is 0 at `zero` and 1 at `one`, whichever is larger."""
-    t = np.clip(np.subtract(values, zero) / (one - zero), 0, 1)
-    return t * t * (3 - 2 * t)
-
-
 def indices(width: int, height: int) -> np.ndarray:
     """Each cell's own column and row: float32 [height, width, 2]."""
     return np.dstack(np.meshgrid(np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)))

@@ -25,7 +25,7 @@ def rotation(vector: np.ndarray | list[float]) -> np.ndarray:
     return cv2.Rodrigues(np.array(vector, float))[0]
 
 
-def camera(width: int, height: int, yaw: float = 0, pitch: float = 0, trained_size: int | None = None) -> Camera:
+def orbit_camera(width: int, height: int, yaw: float = 0, pitch: float = 0, trained_size: int | None = None) -> Camera:
     """Positive `yaw` turns the face to the picture's right, and positive `pitch` looks down on it, in degrees.
 
     The crop's bottom stays on the picture's, so the shoulders always leave the frame there.
@@ -39,7 +39,7 @@ def camera(width: int, height: int, yaw: float = 0, pitch: float = 0, trained_si
     return Camera(view, DISTANCE * side / 2, (width / 2, height - side / 2), width, height, blur)
 
 
-def placement(pose: Pose) -> np.ndarray:
+def pose_vector(pose: Pose) -> np.ndarray:
     """A pose of less than half a turn as [..., 8]: quaternion, log of the scale, shift."""
     r = pose.rotation
     parts = [1 + np.trace(r, axis1=-2, axis2=-1), *(r[..., j, i] - r[..., i, j] for i, j in ((1, 2), (2, 0), (0, 1)))]

@@ -19,7 +19,7 @@ from talking.ui.workspace import new_folder
 
 
 @dataclass(frozen=True)
-class Order:
+class Request:
     work: Callable[[Progress], Result]
     live: Path | None = None  # a copy of the video that plays while it grows
     token: str | None = None  # of a Hallo2 job
@@ -35,9 +35,9 @@ def _seed(value: float | None) -> int:
     return _whole(value or 0, "seed", 0, 2**53)
 
 
-def order_avatar(
+def avatar_request(
     host: Host, look: Look, audio: str | None, voice: str | None, seed: float | None, watched: bool = False
-) -> Order:
+) -> Request:
     heard, spoken = uploads.sound(audio, host.limits), uploads.sound(voice, host.limits) if voice else None
     output, chosen_seed = new_folder() / ("avatar.mov" if look.transparent else "avatar.mp4"), _seed(seed)
     live = output.with_name("live.mp4") if watched else None
@@ -49,7 +49,7 @@ def order_avatar(
             heard, output, voice=spoken, seed=chosen_seed, device=device, progress=progress, live=live, **vars(look)
         )
 
-    return Order(work, live)
+    return Request(work, live)
 
 
 def plan_for(
@@ -84,11 +84,11 @@ def plan_for(
     return plan if plan.engine == "hallo2" else replace(plan, runtime=replace(runtime, device=host.light_device))
 
 
-def order_portrait(host: Host, plan: Plan, watched: bool = False) -> Order:
+def portrait_request(host: Host, plan: Plan, watched: bool = False) -> Request:
     output = new_folder() / "portrait.mp4"
     if plan.engine == "instant":
         live = output.with_name("live.mp4") if watched and not plan.settings.four_k else None
-        return Order(lambda progress: render_plan(plan, output, progress=progress, live=live), live)
+        return Request(lambda progress: render_plan(plan, output, progress=progress, live=live), live)
     token = hallo2_jobs.new_token(host)
 
     def work(progress: Progress) -> Result:
@@ -97,9 +97,9 @@ def order_portrait(host: Host, plan: Plan, watched: bool = False) -> Order:
         result = hallo2_jobs.carry_on(host, token, output, progress)
         return replace(result, notes=plan.notes + result.notes)
 
-    return Order(work, token=token)
+    return Request(work, token=token)
 
 
-def order_resumption(host: Host, token: str) -> Order:
+def resume_request(host: Host, token: str) -> Request:
     token, output = hallo2_jobs.find(token).name, new_folder() / "portrait.mp4"
-    return Order(lambda progress: hallo2_jobs.carry_on(host, token, output, progress), token=token)
+    return Request(lambda progress: hallo2_jobs.carry_on(host, token, output, progress), token=token)

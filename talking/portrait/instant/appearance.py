@@ -9,7 +9,7 @@ from talking.portrait.instant.photo import LUMA, Photo, Sheet
 _FINEST = 320  # cells to the unit; finer detail than this says nothing about the light
 
 
-class Look:
+class Appearance:
     def __init__(self, photo: Photo) -> None:
         outline = photo.points[landmarks.OVAL, :2]
         self.sheet = Sheet(outline.min(0), outline.max(0), min(photo.unit, _FINEST))

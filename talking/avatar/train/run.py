@@ -1,6 +1,5 @@
 """`talking train avatar`, or `accelerate launch -m talking.avatar.train`."""
 
-import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
@@ -10,15 +9,15 @@ import numpy as np
 import torch
 
 from talking import models
-from talking.avatar.dataset import Dataset, choose_frames, prepare
+from talking.avatar.init.initialise import initialise
 from talking.avatar.model import About, Avatar
-from talking.avatar.seeding import plant
-from talking.avatar.settings import AvatarSettings
 from talking.avatar.storage import save_avatar
-from talking.avatar.style.lessons import lesson_from_clips, lesson_from_picture
 from talking.avatar.style.library import preset_styles
-from talking.avatar.style.trainee import StyleTrainee
-from talking.avatar.trainee import AvatarTrainee
+from talking.avatar.style.module import StyleModule
+from talking.avatar.style.targets import target_from_clips, target_from_picture
+from talking.avatar.train.dataset import Dataset, choose_frames, prepare
+from talking.avatar.train.module import AvatarModule
+from talking.avatar.train.settings import AvatarSettings
 from talking.errors import TalkingError
 from talking.files import PathLike, output_file
 from talking.footage.clips import Clip, find_videos, recipe_of, track_clips
@@ -77,9 +76,9 @@ def train_avatar(
         settings.licence,
         still=(clips[clip].path.name, int(frame)),
     )
-    trainee = AvatarTrainee(plant(data, about), data, settings)
-    train(trainee, settings.steps, work, settings.seed, progress)
-    avatar = trainee.finished()
+    module = AvatarModule(initialise(data, about), data, settings)
+    train(module, settings.steps, work, settings.seed, progress)
+    avatar = module.finished()
     if settings.style_steps:
         avatar = _third_stage(avatar, styled, settings, work / "styles", progress)
     if state.is_main_process:
@@ -91,20 +90,21 @@ def _third_stage(
     avatar: Avatar, styled: dict[str, list[Clip]], settings: AvatarSettings, work: Path, progress: Progress
 ) -> Avatar:
     sources: dict[str, Path | list[Clip]] = {**preset_styles(), **styled}
-    lessons = [
-        lesson_from_picture(avatar, source) if isinstance(source, Path) else lesson_from_clips(avatar, source)
+    targets = [
+        target_from_picture(avatar, source) if isinstance(source, Path) else target_from_clips(avatar, source)
         for source in reporting(sources.values(), "Painting styles", len(sources), progress)
     ]
     torch.manual_seed(settings.seed)
-    trainee = StyleTrainee(avatar, lessons, settings.style_steps, settings.extrinsic_style)
-    train(trainee, settings.style_steps, work, settings.seed, progress)
+    module = StyleModule(avatar, targets, settings.style_steps, settings.extrinsic_style)
+    train(module, settings.style_steps, work, settings.seed, progress)
     avatar = avatar.changed(
-        style_colours=trainee.colours(), style_proportions=torch.stack([lesson.proportions for lesson in lessons])
+        style_colours=module.colours(),
+        style_proportions=torch.stack([style_target.proportions for style_target in targets]),
     )
     avatar.about = replace(
-        avatar.about, styles={name: lesson.has_face for name, lesson in zip(sources, lessons, strict=True)}
+        avatar.about, styles={name: style_target.has_face for name, style_target in zip(sources, targets, strict=True)}
     )
-    avatar.stylist.load_state_dict(trainee.stylist.state_dict())
+    avatar.style_predictor.load_state_dict(module.style_predictor.state_dict())
     return avatar
 
 
@@ -132,9 +132,3 @@ def _adjustments(data: Dataset) -> list[str]:
         f"The sound {'trails' if delay >= 0 else 'leads'} the lips by {abs(delay):.0f} ms; each clip was put in step.",
         *([f"The hair differs in {', '.join(odd)}, so only the face is learned there."] if odd else []),
     ]
-
-
-if __name__ == "__main__":
-    from talking.cli import main
-
-    main(["train", "avatar", *sys.argv[1:]])

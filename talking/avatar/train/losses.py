@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from talking.avatar.settings import AvatarSettings
+from talking.avatar.train.settings import AvatarSettings
 from talking.face import landmarks
 from talking.training.perceptual import features, perceptual
 

@@ -7,26 +7,36 @@ from accelerate.utils import broadcast_object_list
 from scipy.spatial import KDTree
 from torch import Tensor, nn
 
-from talking.avatar import densify, stage
-from talking.avatar.dataset import Dataset, inner_face
-from talking.avatar.losses import picture_losses
-from talking.avatar.model import COLOUR, DETAIL_CONTROLS, OPACITY, OUTPUT_UNIT, POSITION, Avatar, Drive
+from talking.avatar.camera import DISTANCE, orbit_camera, to_world
+from talking.avatar.init.initialise import Initialisation
+from talking.avatar.model import (
+    COLOUR,
+    COLOUR_BASIS_CONTROLS,
+    OPACITY,
+    OUTPUT_UNIT,
+    POSITION,
+    STORED_NAMES,
+    Avatar,
+    FrameInputs,
+)
 from talking.avatar.networks import COLUMNS, EMOTION, TriplaneGenerator, reach
-from talking.avatar.seeding import Seed
-from talking.avatar.settings import AvatarSettings
 from talking.avatar.skinning import Skin
+from talking.avatar.train import densify
+from talking.avatar.train.dataset import Dataset, inner_face
+from talking.avatar.train.losses import picture_losses
+from talking.avatar.train.settings import AvatarSettings
 from talking.face import landmarks
 from talking.media.images import contact_sheet
 from talking.splat.rasterizer import rasterize, to_pixels
 from talking.splat.scene import Gaussians
-from talking.training.loop import Trainee
+from talking.training.loop import TrainingModule
 
 # For each attribute: the size of one step, and how far it may go from where it began. Depth and tilt are held close,
 # because only the surface that the Gaussians were laid on makes other views right.
 _STEP = (1e-4, 1e-4, 5e-5, 1e-3, 1e-3, 1e-3, 4e-3, 5e-3, 5e-3, 0, 3e-3, 3e-3, 3e-3, 3e-2, 0, 0)
 _LIMIT = (0.025, 0.025, 0.012, 0.15, 0.15, 0.15, 1, 0.7, 0.7, 0, 0.6, 0.6, 0.6, 7, 0, 0)
 _SOLID_FLOOR = (*_LIMIT[:7], 0.25, 0.25, *_LIMIT[9:13], 0.6, 0, 0)  # how far down a solid Gaussian may go
-_DETAIL_UNIT = (1, 1, 1, 6)
+_COLOUR_BASIS_UNIT = (1, 1, 1, 6)
 _POSE_UNIT = ((0, 0, 0, 0.5, 0.5, 2, 2, 0), (0, 0.7, 0.7, 0.3, 0.5, 0.5, 0.5, 0))  # the body's, then the head's
 _CLIP_UNIT = (0.02, 0.02, 0, *[0] * 7, 0.05, 0.05, 0.05, 0, 0, 0)
 _SPLIT_ROUNDS = 6
@@ -37,13 +47,14 @@ def _reordered(gaussians: Gaussians, random: np.random.Generator) -> Gaussians:
 
     Otherwise neighbours learn colours that cancel from the front only, and the skin speckles from the side.
     """
-    tilt = gaussians.means.new_tensor([*random.uniform(-1, 1, 2) * [0.55, 0.3], 0]) / stage.DISTANCE
+    tilt = gaussians.means.new_tensor([*random.uniform(-1, 1, 2) * [0.55, 0.3], 0]) / DISTANCE
     factor = 1 + (gaussians.means.detach() @ tilt)[:, None]
-    eye = gaussians.means.new_tensor([0, 0, -stage.DISTANCE])
+    eye = gaussians.means.new_tensor([0, 0, -DISTANCE])
     return gaussians._replace(means=torch.addcmul(eye, gaussians.means - eye, factor), scales=gaussians.scales * factor)
 
 
-class AvatarTrainee(Trainee):
+class AvatarModule(TrainingModule):
+    stored_names = STORED_NAMES
     seen: Tensor
     solid: Tensor
     coarse_points: Tensor
@@ -51,34 +62,34 @@ class AvatarTrainee(Trainee):
     coarse_weights: Tensor
     pull: Tensor
 
-    def __init__(self, seed: Seed, data: Dataset, settings: AvatarSettings) -> None:
+    def __init__(self, initial: Initialisation, data: Dataset, settings: AvatarSettings) -> None:
         super().__init__()
-        self.avatar, self.data, self.settings = seed.avatar, data, settings
-        self.camera = stage.camera(settings.size, settings.size)
-        self.drives = seed.avatar.drive(data.faces, data.articulation, data.expression, data.body, data.head)
-        self.avatar.control_range.copy_(self.drives.controls.quantile(torch.tensor([0.003, 0.997]), dim=0))
+        self.avatar, self.data, self.settings = initial.avatar, data, settings
+        self.camera = orbit_camera(settings.size, settings.size)
+        self.inputs = initial.avatar.frame_inputs(data.faces, data.articulation, data.expression, data.body, data.head)
+        self.avatar.control_range.copy_(self.inputs.controls.quantile(torch.tensor([0.003, 0.997]), dim=0))
         self.generator = TriplaneGenerator()
         self.offsets = nn.Parameter(
             torch.zeros_like(self.avatar.attributes)
         )  # in steps; the triplane is too smooth alone
-        self.details = nn.Parameter(torch.zeros_like(self.avatar.details))
+        self.colour_basis = nn.Parameter(torch.zeros_like(self.avatar.colour_basis))
         # These take up what must not end in the avatar: the tracker's errors, and each clip's hair and light.
-        self.pose_errors = nn.Parameter(torch.zeros_like(self.drives.placements))
-        self.clip_codes = nn.Parameter(torch.zeros(len(data.clips), len(seed.coarse_points), COLUMNS))
-        for name in Seed._fields[1:]:
-            self.register_buffer(name, getattr(seed, name))
-        self.register_buffer("pull", torch.zeros_like(seed.seen))
+        self.pose_errors = nn.Parameter(torch.zeros_like(self.inputs.poses))
+        self.clip_codes = nn.Parameter(torch.zeros(len(data.clips), len(initial.coarse_points), COLUMNS))
+        for name in Initialisation._fields[1:]:
+            self.register_buffer(name, getattr(initial, name))
+        self.register_buffer("pull", torch.zeros_like(initial.seen))
 
         alive = np.flatnonzero(~densify.is_unused(self.avatar, self.avatar.attributes))
-        nearest = KDTree(self.avatar.attributes[alive, POSITION]).query(self.avatar.laid_on[landmarks.LIPS])[1]
+        nearest = KDTree(self.avatar.attributes[alive, POSITION]).query(self.avatar.bind_face[landmarks.LIPS])[1]
         self.carriers = alive[nearest].tolist()
-        self.on_face = torch.from_numpy(KDTree(self.avatar.control_points).query(seed.coarse_points)[0] < 0.1)
+        self.on_face = torch.from_numpy(KDTree(self.avatar.control_points).query(initial.coarse_points)[0] < 0.1)
         self._cached: dict[str, Tensor] = {}
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         groups = {
             "offsets": ([self.offsets], 1.0, 0.0),
-            "details": ([self.details], 5e-4, 1.0),
+            "colour_basis": ([self.colour_basis], 5e-4, 1.0),
             "planes": (self.generator.planes.parameters(), 5e-3, 0.0),
             "decoder": (self.generator.decoder.parameters(), 1e-3, 0.0),
             "deformer": (self.avatar.deformer.parameters(), 1e-3, 0.01),
@@ -107,7 +118,7 @@ class AvatarTrainee(Trainee):
         if not self._cached or self._cached["step"].device != self.seen.device:
             seen, step = self.seen[:, None], self.seen.new_tensor(_STEP)
             self._coarse = Skin(self.coarse_rows, self.coarse_weights)
-            self.drives = Drive(*(part.to(seen.device) for part in self.drives))
+            self.inputs = FrameInputs(*(part.to(seen.device) for part in self.inputs))
             clip_unit = seen.new_tensor(_CLIP_UNIT).repeat(len(self.coarse_points), 1)
             clip_unit[self.on_face, POSITION] = 0
             freedom = seen.repeat(1, COLUMNS)
@@ -123,9 +134,9 @@ class AvatarTrainee(Trainee):
                 "floor": -(
                     seen.new_tensor(_LIMIT).lerp(seen.new_tensor(_SOLID_FLOOR), self.solid[:, None]) / step
                 ).nan_to_num(),
-                "detail": seen[: self.details.shape[1]] ** 2 * seen.new_tensor(_DETAIL_UNIT),
+                "colour_basis": seen[: self.colour_basis.shape[1]] ** 2 * seen.new_tensor(_COLOUR_BASIS_UNIT),
                 "coarse": seen.new_tensor(OUTPUT_UNIT) * seen.new_tensor([2, 2, *[0] * 8, 1, 1, 1, 0, 0, 0]),
-                "reach": reach(self.avatar.attributes[: self.details.shape[1]])[DETAIL_CONTROLS, :, None]
+                "reach": reach(self.avatar.attributes[: self.colour_basis.shape[1]])[COLOUR_BASIS_CONTROLS, :, None]
                 .pow(0.01)
                 .repeat(1, 1, 4),
                 "shown": shown,
@@ -147,15 +158,15 @@ class AvatarTrainee(Trainee):
         """A frame's Gaussians, its deformation, and the control points' features."""
         units, avatar = self._constants(), self.avatar
         attributes, features = self._canonical(self.clip_codes[self.data.sources[frame, 0]])
-        moves, controls, placements = self.drives.pick(slice(frame, frame + 1))
+        moves, controls, poses = self.inputs.pick(slice(frame, frame + 1))
         if self._neutral_stage(step):
             controls = controls * (torch.arange(controls.shape[1], device=controls.device) < EMOTION.start)
         elif self.settings.neutral_share:
             features = features.detach()
-        drive = Drive(moves, controls, placements + self.pose_errors[frame] * units["pose"])
+        inputs = FrameInputs(moves, controls, poses + self.pose_errors[frame] * units["pose"])
         deformation = avatar.deformation(controls, features)
-        look_changes = avatar.look_changes(controls, self.details) * units["detail"]
-        return avatar(drive, attributes, deformation, look_changes)[0], deformation, features
+        colour_offsets = avatar.colour_offsets(controls, self.colour_basis) * units["colour_basis"]
+        return avatar(inputs, attributes, deformation, colour_offsets)[0], deformation, features
 
     def forward(self, step: int, random: np.random.Generator) -> dict[str, Tensor]:
         settings, data, size = self.settings, self.data, self.settings.size
@@ -175,7 +186,7 @@ class AvatarTrainee(Trainee):
         around = data.sources[max(0, frame - 1) : frame + 2]
         if settings.smoothness and step % 6 == 1 and np.array_equal(np.diff(around, axis=0), [[0, 1]] * 2):
             some = slice(step // 6 % 4, None, 4)
-            controls = self.drives.controls[frame - 1 : frame + 2].clamp(*self.avatar.control_range)
+            controls = self.inputs.controls[frame - 1 : frame + 2].clamp(*self.avatar.control_range)
             with torch.autocast(self.device.type, enabled=False):
                 before, now, after = self.avatar.deformer(features[some], self.avatar.control_points[some], controls)
             losses["smoothness"] = 6 * settings.smoothness * (now - (before + after) / 2).square().mean()
@@ -184,8 +195,10 @@ class AvatarTrainee(Trainee):
     def _landmark_distance(self, gaussians: Gaussians, frame: int) -> Tensor:
         """The Gaussians nearest to the lips' points carry them, at the distance that they had when they were laid."""
         head = self.data.head.pick(frame)
-        offsets = (self.avatar.laid_on[landmarks.LIPS] - self.avatar.attributes[self.carriers, POSITION]).cpu().numpy()
-        tracked = stage.to_world(self.data.pixels[frame, landmarks.LIPS], self.settings.size)
+        offsets = (
+            (self.avatar.bind_face[landmarks.LIPS] - self.avatar.attributes[self.carriers, POSITION]).cpu().numpy()
+        )
+        tracked = to_world(self.data.pixels[frame, landmarks.LIPS], self.settings.size)
         expected = gaussians.means.new_tensor(tracked - head.scale * offsets @ head.rotation.T)
         return (gaussians.means[self.carriers] - expected)[:, :2].square().clamp_max(0.03**2).mean()
 
@@ -193,7 +206,7 @@ class AvatarTrainee(Trainee):
         limit, steps = self._constants()["limit"], self.settings.steps
         if step % 10 == 0 or step + 1 == steps:
             self.offsets.clamp_(self._constants()["floor"], limit)
-            self.details.mul_(self._constants()["reach"])
+            self.colour_basis.mul_(self._constants()["reach"])
         every = max(1, steps // 12)
         if not self.settings.densify or step >= _SPLIT_ROUNDS * every or self.offsets.grad is None:
             return
@@ -206,20 +219,27 @@ class AvatarTrainee(Trainee):
         avatar, attributes = self.avatar, self._canonical()[0]
         pixel = 2 / self.settings.size / float(avatar.rest_poses()[1].scale)
         pull = self.pull * self.seen
-        avatar.details.copy_(self.details * self._constants()["detail"])
+        avatar.colour_basis.copy_(self.colour_basis * self._constants()["colour_basis"])
         splits = densify.choose_splits(avatar, attributes, pull, share, np.log(0.7 * pixel))
         # Rounding may differ between devices, and the replicas must not.
         shared = broadcast_object_list([part.cpu() for part in (*splits, attributes[splits[0]])])
         parents, children, splitting = (part.to(self.device) for part in shared)
-        changing = parents < self.details.shape[1]
+        changing = parents < self.colour_basis.shape[1]
 
         def with_moments(parameter: Tensor) -> list[Tensor]:
             return [parameter, *(optimizer.state[parameter][name] for name in ("exp_avg", "exp_avg_sq"))]
 
-        bound = [avatar.attributes, avatar.rows, avatar.weights, avatar.on_head, self.coarse_rows, self.coarse_weights]
+        bound = [
+            avatar.attributes,
+            avatar.rows,
+            avatar.weights,
+            avatar.head_weights,
+            self.coarse_rows,
+            self.coarse_weights,
+        ]
         for tensor in [*bound, self.seen, self.solid, *with_moments(self.offsets)]:
             tensor[children] = tensor[parents]
-        for tensor in with_moments(self.details):
+        for tensor in with_moments(self.colour_basis):
             tensor[:, children[changing]] = tensor[:, parents[changing]]
         for half, change in zip((parents, children), densify.halves(splitting), strict=True):
             avatar.attributes[half] += change
@@ -233,7 +253,7 @@ class AvatarTrainee(Trainee):
         grey = torch.full((size, size, 3), 200, dtype=torch.uint8, device=self.seen.device)
         posed = [self._pose(frame, self.settings.steps)[0] for frame in frames]
         real = [to_pixels(torch.tensor(self.data.pictures[frame]).to(grey.device) / 255, grey) for frame in frames]
-        turned = [to_pixels(rasterize(posed[0], stage.camera(size, size, yaw)), grey) for yaw in (-25, 25)]
+        turned = [to_pixels(rasterize(posed[0], orbit_camera(size, size, yaw)), grey) for yaw in (-25, 25)]
         drawn = [to_pixels(rasterize(gaussians, self.camera), grey) for gaussians in posed]
         return contact_sheet([*real, turned[0], *drawn, turned[1]], 4)
 
@@ -241,7 +261,7 @@ class AvatarTrainee(Trainee):
     def finished(self) -> Avatar:
         """The avatar alone, with the triplane's output stored in place of the triplane, and no unused Gaussian."""
         avatar, (attributes, features) = self.avatar, self._canonical()
-        avatar.details.copy_(self.details * self._constants()["detail"])
+        avatar.colour_basis.copy_(self.colour_basis * self._constants()["colour_basis"])
         keep = ~densify.is_unused(avatar, attributes)
         attributes[:, OPACITY + 1 :] = 0
         return avatar.changed(attributes=attributes, control_features=features).only(keep).eval().requires_grad_(False)

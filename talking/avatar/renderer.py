@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from talking.avatar.model import Avatar, Drive
-from talking.avatar.stage import DISTANCE, rotation
+from talking.avatar.camera import DISTANCE, rotation
+from talking.avatar.model import Avatar, FrameInputs
 from talking.face import landmarks
 from talking.face.expressions import ACTIONS, action_fields
 from talking.face.pose import Pose
-from talking.speech.motion import Motion, at_rest
+from talking.motion.stream import Motion, at_rest
 from talking.splat.rasterizer import coverage, rasterize_each, to_pixels
 from talking.splat.scene import Camera
 from talking.threads import CORES, torch_in_order
@@ -23,7 +23,7 @@ _CPU_PIXELS, _GPU_PIXELS = 4 * 512**2, 30 * 512**2  # in one batch
 
 
 @dataclass(frozen=True)
-class Shot:
+class Renderer:
     """An avatar, and all that stays the same through a video."""
 
     avatar: Avatar
@@ -31,40 +31,40 @@ class Shot:
     background: Tensor | None  # uint8 [height, width, 3], or None for transparency
 
     @torch.inference_mode()
-    def draw(self, drive: Drive) -> list[np.ndarray]:
-        batches = rasterize_each(self.avatar(drive), self.camera)
+    def draw(self, inputs: FrameInputs) -> list[np.ndarray]:
+        batches = rasterize_each(self.avatar(inputs), self.camera)
         return [frame for images in batches for frame in to_pixels(images, self.background)]
 
-    def trimmed(self) -> "Shot":
+    def trimmed(self) -> "Renderer":
         """Without the Gaussians that this camera cannot see however the head moves, such as the back of the head."""
         motion = at_rest(4)
         motion.turn[:, :2] = np.radians([[7, 9], [7, -9], [-7, 9], [-7, -9]])
         motion.shift[:, 1] = -0.04
-        posed = self.avatar(act(self.avatar, motion, np.zeros(3)))
+        posed = self.avatar(motion_inputs(self.avatar, motion, np.zeros(3)))
         pixels = torch.stack([coverage(gaussians, self.camera) for gaussians in posed]).amax(0)
         keep = pixels > 0.03 * (self.camera.focal / DISTANCE / 256) ** 2  # in the pixels of a 512 px picture
-        keep[: self.avatar.details.shape[1]] = True  # speech and blinks uncover these
+        keep[: self.avatar.colour_basis.shape[1]] = True  # speech and blinks uncover these
         return replace(self, avatar=self.avatar.only(keep))
 
-    def play(self, drives: Iterable[Drive]) -> Iterator[np.ndarray]:
+    def play(self, inputs: Iterable[FrameInputs]) -> Iterator[np.ndarray]:
         pixels, workers = (_CPU_PIXELS, CORES) if self.avatar.attributes.is_cpu else (_GPU_PIXELS, 2)
         batch = max(1, pixels // max(self.camera.width * self.camera.height, 512**2))
-        pieces = (drive.pick(slice(at, at + batch)) for drive in drives for at in range(0, len(drive.moves), batch))
+        pieces = (inputs.pick(slice(at, at + batch)) for inputs in inputs for at in range(0, len(inputs.moves), batch))
         for frames in torch_in_order(self.draw, pieces, workers):
             yield from frames
 
 
-def act(avatar: Avatar, motion: Motion, expression: np.ndarray) -> Drive:
+def motion_inputs(avatar: Avatar, motion: Motion, expression: np.ndarray) -> FrameInputs:
     """What `motion` makes of an avatar that wears `expression`, [478, 3] or one for each frame."""
     rig, (body, head) = avatar.rig, avatar.rest_poses()
     expression = expression + motion.brows[:, None, None] * action_fields()[ACTIONS.index("lift")]
-    articulation = motion.articulation * avatar.habit.cpu().numpy()
+    articulation = motion.articulation * avatar.articulation_gain.cpu().numpy()
     ears = rig.neutral[landmarks.EARS].mean(0)
     neck, sway = (ears + _HEAD_PIVOT)[None], body.scale * np.pad(motion.shift, ((0, 0), (0, 1)))
     moved_body = _turned(body, motion.turn * _BODY_FOLLOWS, ears + _BODY_PIVOT, sway)
     moved_head = _turned(head, motion.turn, neck[0], (moved_body.apply(neck) - body.apply(neck))[:, 0])
     faces = rig(articulation, expression, motion.blink, motion.gaze)
-    return avatar.drive(faces, articulation, expression, moved_body, moved_head)
+    return avatar.frame_inputs(faces, articulation, expression, moved_body, moved_head)
 
 
 def _turned(rest: Pose, turns: np.ndarray, pivot: np.ndarray, shifts: np.ndarray) -> Pose:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talking.portrait.instant.photo import ramp
+from talking.face.curves import smoothstep
 
 
 class Row(NamedTuple):
@@ -40,10 +40,10 @@ def draw_row(row: Row, across: np.ndarray, rise: np.ndarray) -> tuple[np.ndarray
     tooth, within = place.astype(int), 2 * (place % 1) - 1
     power = np.where(tooth < 2, 5, 2.2)  # incisors end square, and the others in a point
     above_tip = rise - np.take(row.short, tooth) - np.take(row.rounded, tooth) * abs(within) ** power
-    cover = ramp(above_tip, -0.002, 0.002) * ramp(side, bounds[-1], bounds[-1] - 0.05)
+    cover = smoothstep(above_tip, -0.002, 0.002) * smoothstep(side, bounds[-1], bounds[-1] - 0.05)
     from_crack = (1 - abs(within)) * np.take(row.widths, tooth) / 2
     uneven = 1 + 0.025 * np.sin(2.4 * tooth + 2 * np.sign(across))
     light = uneven * (1 - 0.09 * within**2) * (1 - 0.42 * np.exp(-np.square(from_crack / 0.0035)))
-    light *= (0.86 + 0.14 * ramp(above_tip, 0, 0.02)) * (1 - 0.72 * ramp(side, 0.07, 0.31))
-    gum = ramp(rise - row.height * (1 - 0.1 * tooth.clip(0, 2)) + 0.03 * abs(within) ** 2.5, -0.004, 0.004)
+    light *= (0.86 + 0.14 * smoothstep(above_tip, 0, 0.02)) * (1 - 0.72 * smoothstep(side, 0.07, 0.31))
+    gum = smoothstep(rise - row.height * (1 - 0.1 * tooth.clip(0, 2)) + 0.03 * abs(within) ** 2.5, -0.004, 0.004)
     return cover.astype(np.float32), light.astype(np.float32), gum.astype(np.float32)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from talking.face import landmarks
+from talking.face.curves import smoothstep
 from talking.face.expressions import spread_moves
-from talking.portrait.instant.photo import Photo, indices, ramp, sample
+from talking.portrait.instant.photo import Photo, indices, sample
 
 _NOSE = [168, 6, 195, 4, 2, 129, 358, 198, 420]
 _CHEEKS = [205, 425, 50, 280, 212, 432, 187, 411, 214, 434, 117, 346, 230, 450]
@@ -22,20 +23,20 @@ _LIDS = np.array([[160, 158, 145], [387, 385, 374]])
 _DEPTH_TRUST = np.array([1, 1, 0.4], np.float32)  # the tracker overstates how far the jaw draws back
 
 
-class Flesh:
+class SkinWarp:
     def __init__(self, photo: Photo, nodes: np.ndarray, glasses: bool) -> None:
         """`nodes` [h, w, 2] are an even grid over the picture, as places on the plane."""
         self._face, self._facing = photo.face, photo.facing[:2]
         outline = photo.points[landmarks.OVAL, :2]
         centre, radii = (outline.max(0) + outline.min(0)) / 2 + [0, 0.2], np.ptp(outline, axis=0) / 2 + [0.45, 0.6]
-        fade = ramp(np.linalg.norm((nodes - centre) / radii, axis=-1), 1, 0.72)
+        fade = smoothstep(np.linalg.norm((nodes - centre) / radii, axis=-1), 1, 0.72)
         rows, columns = (np.flatnonzero(fade.any(axis)) for axis in (1, 0))
         self.box = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
         nodes, fade = nodes[self.box], fade[self.box]
         if glasses:
             middle = photo.points[_EYE_CORNERS, :2].mean(0)
             u, v = np.moveaxis(nodes - middle, -1, 0)
-            fade *= 1 - ramp(v, -0.36, -0.15) * ramp(v, 0.6, 0.33) * ramp(abs(u), 1.1, 0.85)
+            fade *= 1 - smoothstep(v, -0.36, -0.15) * smoothstep(v, 0.6, 0.33) * smoothstep(abs(u), 1.1, 0.85)
         handles = np.r_[photo.points[_HANDLES].mean(1), photo.points[_LIDS.ravel()]][:, :2].astype(float)
         weights = spread_moves(handles, np.eye(len(handles)), nodes.reshape(-1, 2), 0.16)
         self._weights = np.ascontiguousarray(weights.T.reshape(-1, *fade.shape) * fade, np.float32)  # [handles, h, w]

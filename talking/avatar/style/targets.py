@@ -7,20 +7,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from talking.avatar import stage
-from talking.avatar.dataset import choose_frames
-from talking.avatar.following import follow
-from talking.avatar.losses import style_statistics
+from talking.avatar.camera import orbit_camera
 from talking.avatar.model import PROPORTION_POINTS, Avatar
-from talking.avatar.performance import cut_outs
-from talking.avatar.playback import act
+from talking.avatar.reenactment import reenact
+from talking.avatar.renderer import motion_inputs
 from talking.avatar.style.teacher import Exemplar, repaint
+from talking.avatar.train.dataset import choose_frames
+from talking.avatar.train.losses import style_statistics
+from talking.avatar.train.tracking import cut_outs
 from talking.face.matte import extend
 from talking.face.pose import template, to_face_space
 from talking.face.rig import Rig
 from talking.footage.clips import Clip
 from talking.media.images import read_image
-from talking.speech.motion import at_rest
+from talking.motion.stream import at_rest
 from talking.splat.rasterizer import coverage, rasterize
 from talking.splat.scene import Camera, Gaussians
 from talking.threads import in_order
@@ -37,7 +37,7 @@ class View(NamedTuple):
     weights: Tensor  # [gaussians] how much each learns from this view
 
 
-class Lesson(NamedTuple):
+class StyleTarget(NamedTuple):
     views: list[View]
     statistics: Tensor  # [256] what the style encoder reads
     proportions: Tensor  # [points, 2]
@@ -54,15 +54,15 @@ def _proportions(avatar: Avatar, face: np.ndarray, share: float) -> Tensor:
 
 
 @torch.no_grad()
-def lesson_from_picture(avatar: Avatar, path: Path) -> Lesson:
+def target_from_picture(avatar: Avatar, path: Path) -> StyleTarget:
     style, motion = Exemplar.of(read_image(path, 2048)), at_rest()
     motion.articulation[0] = 0.11 * template().with_opening  # so that the teeth are painted too
-    drive = act(avatar, motion, np.zeros(3))
-    gaussians = avatar(drive)[0]
-    face = avatar.rest_poses()[1].apply((avatar.laid_on + drive.moves[0]).cpu().numpy())
+    inputs = motion_inputs(avatar, motion, np.zeros(3))
+    gaussians = avatar(inputs)[0]
+    face = avatar.rest_poses()[1].apply((avatar.bind_face + inputs.moves[0]).cpu().numpy())
     cameras = []
     for yaw, pitch in _ANGLES:
-        usual = stage.camera(512, 512, yaw, pitch)
+        usual = orbit_camera(512, 512, yaw, pitch)
         cameras.append(
             Camera(
                 usual.view, usual.focal, (256 + 2 * _MARGIN, 256 + _MARGIN / 2), 512 + 4 * _MARGIN, 512 + 2 * _MARGIN
@@ -87,7 +87,7 @@ def lesson_from_picture(avatar: Avatar, path: Path) -> Lesson:
         avatar.rig.neutral if style.face is None else to_face_space(style.face)[0],
         0.6 * (style.face is not None),
     )
-    return Lesson(
+    return StyleTarget(
         views,
         style_statistics(avatar.neutral.new_tensor(style.colours).permute(2, 0, 1)),
         moves,
@@ -96,23 +96,23 @@ def lesson_from_picture(avatar: Avatar, path: Path) -> Lesson:
 
 
 @torch.no_grad()
-def lesson_from_clips(avatar: Avatar, clips: list[Clip]) -> Lesson:
+def target_from_clips(avatar: Avatar, clips: list[Clip]) -> StyleTarget:
     size, views, faces = avatar.about.size, [], []
     for clip, wanted in zip(clips, choose_frames(clips, _STYLISED_FRAMES), strict=True):
         if not wanted.any():
             continue
         pictures = np.array(list(cut_outs(clip, size, wanted)))
-        drive, seen = follow(avatar, clip, wanted, pictures, by_ear=False)
+        inputs, seen = reenact(avatar, clip, wanted, pictures, by_ear=False)
         faces.append(seen.faces[wanted])
-        for gaussians, picture in zip(avatar(drive), pictures, strict=True):
+        for gaussians, picture in zip(avatar(inputs), pictures, strict=True):
             target = extend(picture[..., :3] / picture[..., 3:].clip(1).astype(np.float32), picture[..., 3] > 200)
             views.append(
                 View(
                     gaussians,
-                    stage.camera(size, size),
+                    orbit_camera(size, size),
                     avatar.neutral.new_tensor(target),
                     torch.ones_like(gaussians.opacities),
                 )
             )
     statistics = style_statistics(views[-1].target.permute(2, 0, 1), avatar.neutral.new_tensor(picture[..., 3]) > 250)
-    return Lesson(views, statistics, _proportions(avatar, np.concatenate(faces).mean(0), 1.0), True)
+    return StyleTarget(views, statistics, _proportions(avatar, np.concatenate(faces).mean(0), 1.0), True)

@@ -6,34 +6,34 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from talking.avatar.losses import style_statistics
-from talking.avatar.model import COLOUR, LID_ROW, POSITION, Avatar
-from talking.avatar.style.lessons import Lesson, View
+from talking.avatar.model import COLOUR, LID_ROW, POSITION, STORED_NAMES, Avatar
+from talking.avatar.style.targets import StyleTarget, View
+from talking.avatar.train.losses import style_statistics
 from talking.media.images import contact_sheet
 from talking.progress import Progress, reporting
 from talking.splat.rasterizer import coverage, rasterize, spread_back, to_pixels
 from talking.splat.scene import SH_CONSTANT
-from talking.training.loop import Trainee
+from talking.training.loop import TrainingModule
 
 _FIT_STEPS = 120
 _FIT_EXTRINSIC = 0.02  # the named styles are drawn to suit the Gaussians; other pictures lose more, and need more
 
 
-class StyleTrainee(Trainee):
+class StyleModule(TrainingModule):
     """Strokes are a colour for each Gaussian that a view shows. The predictor learns them, and paints the rest."""
 
-    task = "Training styles"
+    task, stored_names = "Training styles", STORED_NAMES
 
-    def __init__(self, avatar: Avatar, lessons: list[Lesson], steps: int, extrinsic: float) -> None:
+    def __init__(self, avatar: Avatar, targets: list[StyleTarget], steps: int, extrinsic: float) -> None:
         super().__init__()
-        self.lessons, self.steps, self.extrinsic = lessons, steps, extrinsic
+        self.targets, self.steps, self.extrinsic = targets, steps, extrinsic
         self.points, self.plain = avatar.attributes[:, POSITION].clone(), avatar.attributes[:, COLOUR].clone()
         self.lids = (avatar.rows == LID_ROW).any(1)
-        self.stylist = copy.deepcopy(avatar.stylist).requires_grad_()
+        self.style_predictor = copy.deepcopy(avatar.style_predictor).requires_grad_()
         shown, start = [], []
-        for lesson in lessons:
-            pixels = sum(view.weights * coverage(view.gaussians, view.camera) for view in lesson.views)
-            colours = sum(view.weights[:, None] * spread_back(*view[:3]) for view in lesson.views)
+        for style_target in targets:
+            pixels = sum(view.weights * coverage(view.gaussians, view.camera) for view in style_target.views)
+            colours = sum(view.weights[:, None] * spread_back(*view[:3]) for view in style_target.views)
             shown.append(torch.as_tensor(pixels))
             start.append((colours + 1e-3 * self.plain) / (shown[-1][:, None] + 1e-3))
         self.trust = torch.stack(shown) / (torch.stack(shown) + 0.03)  # [styles, gaussians]
@@ -41,7 +41,10 @@ class StyleTrainee(Trainee):
         self.strokes = nn.ParameterList(colours.clone() for colours in start)
 
     def make_optimizer(self) -> torch.optim.Optimizer:
-        groups = [{"params": self.strokes, "lr": 0.02, "eps": 3e-8}, {"params": self.stylist.parameters(), "lr": 3e-3}]
+        groups = [
+            {"params": self.strokes, "lr": 0.02, "eps": 3e-8},
+            {"params": self.style_predictor.parameters(), "lr": 3e-3},
+        ]
         return torch.optim.Adam(groups, betas=(0.8, 0.99))
 
     def rate(self, step: int, group: dict[str, object]) -> float:
@@ -54,13 +57,13 @@ class StyleTrainee(Trainee):
             return rasterize(view.gaussians._replace(harmonics=(colours[:, None] - 0.5) / SH_CONSTANT), view.camera)
 
     def forward(self, step: int, random: np.random.Generator) -> dict[str, Tensor]:
-        turn, index = divmod(step, len(self.lessons))
-        lesson, strokes = self.lessons[index], self.strokes[index]
-        view = lesson.views[turn % len(lesson.views)]
+        turn, index = divmod(step, len(self.targets))
+        style_target, strokes = self.targets[index], self.strokes[index]
+        view = style_target.views[turn % len(style_target.views)]
         image = self._draw(strokes, view)
         drawn, target = image[..., :3], view.target * image[..., 3:].detach()
         some = torch.from_numpy(random.integers(len(strokes), size=4096)).to(strokes.device)
-        predicted = self.stylist(self.points[some], self.plain[some], lesson.statistics)
+        predicted = self.style_predictor(self.points[some], self.plain[some], style_target.statistics)
         change = strokes - self.start[index]
         losses = {
             "rgb": 4 * nn.functional.mse_loss(drawn, target),
@@ -68,34 +71,36 @@ class StyleTrainee(Trainee):
             + 3 * change.var(1).mean(),  # sharpening one view speckles the others, in hue most
             "predictor": ((predicted - strokes[some].detach()).abs() * self.trust[index, some, None] ** 4).mean(),
         }
-        if self.extrinsic and turn % len(lesson.views) == 0:
+        if self.extrinsic and turn % len(style_target.views) == 0:
             # Gaussians blur the teacher's strokes; this restores the contrast that they have in the style itself.
             found = style_statistics(drawn.permute(2, 0, 1), image[..., 3] > 0.99)
-            losses["extrinsic_style"] = self.extrinsic * (found - lesson.statistics).norm()
+            losses["extrinsic_style"] = self.extrinsic * (found - style_target.statistics).norm()
         return losses
 
     @torch.no_grad()
     def colours(self) -> Tensor:
         """[styles, gaussians, 3]"""
-        predicted = torch.stack([self.stylist(self.points, self.plain, lesson.statistics) for lesson in self.lessons])
+        predicted = torch.stack(
+            [self.style_predictor(self.points, self.plain, style_target.statistics) for style_target in self.targets]
+        )
         trust = self.trust * ~self.lids
         return predicted.lerp(torch.stack(list(self.strokes)), trust[..., None]).clamp(0, 1.1)
 
     def preview(self) -> np.ndarray:
-        images = [self._draw(colours, self.lessons[0].views[0]) for colours in self.colours()]
+        images = [self._draw(colours, self.targets[0].views[0]) for colours in self.colours()]
         return contact_sheet(
             [to_pixels(image, torch.full_like(image[..., :3], 220, dtype=torch.uint8)) for image in images], 3
         )
 
 
-def fit_style(avatar: Avatar, lesson: Lesson, progress: Progress) -> Tensor:
+def fit_style(avatar: Avatar, style_target: StyleTarget, progress: Progress) -> Tensor:
     """Colours [gaussians, 3]. It takes seconds and stays on the avatar's device, so it skips the training loop."""
-    trainee, random = StyleTrainee(avatar, [lesson], _FIT_STEPS, _FIT_EXTRINSIC), np.random.default_rng(0)
-    optimizer = trainee.make_optimizer()
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: trainee.rate(step, {}))
+    module, random = StyleModule(avatar, [style_target], _FIT_STEPS, _FIT_EXTRINSIC), np.random.default_rng(0)
+    optimizer = module.make_optimizer()
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: module.rate(step, {}))
     for step in reporting(range(_FIT_STEPS), "Fitting the style", _FIT_STEPS, progress):
-        torch.stack(list(trainee(step, random).values())).sum().backward()
+        torch.stack(list(module(step, random).values())).sum().backward()
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
-    return trainee.colours()[0]
+    return module.colours()[0]

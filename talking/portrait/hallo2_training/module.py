@@ -13,10 +13,10 @@ from talking.portrait.hallo2.text import TextAdapter
 from talking.portrait.hallo2_training.examples import Examples
 from talking.portrait.hallo2_training.objective import draw, sample_losses
 from talking.portrait.hallo2_training.settings import Hallo2Settings
-from talking.training.loop import Trainee
+from talking.training.loop import TrainingModule
 
 
-class Hallo2Trainee(Trainee):
+class Hallo2Module(TrainingModule):
     largest_gradient = 1.0
     _no_split_modules = ("ResnetBlock2D", "FeedForward", "TemporalAttention")  # `prepare` reads the others' weights
 

@@ -16,7 +16,7 @@ def choose_splits(
     free = is_unused(avatar, attributes)
     pull = torch.where(free | (attributes[:, SCALE].amax(1) < smallest), -1, pull)
     parents, children = [], []
-    for kind in torch.arange(len(free), device=free.device).tensor_split([avatar.details.shape[1]]):
+    for kind in torch.arange(len(free), device=free.device).tensor_split([avatar.colour_basis.shape[1]]):
         places = kind[free[kind]]
         count = min(round(share * len(places)), int((pull[kind] > 0).sum()))
         parents.append(kind[pull[kind].topk(count).indices])
@@ -27,7 +27,7 @@ def choose_splits(
 def is_unused(avatar: Avatar, attributes: Tensor) -> Tensor:
     """bool [gaussians]: too faint to show in any frame."""
     brightening = torch.zeros_like(attributes[:, OPACITY])
-    brightening[: avatar.details.shape[1]] = avatar.details[..., 3].abs().amax(0)
+    brightening[: avatar.colour_basis.shape[1]] = avatar.colour_basis[..., 3].abs().amax(0)
     return (attributes[:, OPACITY] + brightening < -4) & ~(avatar.rows == LID_ROW).any(1)
 
 

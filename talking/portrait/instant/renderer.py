@@ -6,15 +6,15 @@ import cv2
 import numpy as np
 
 from talking.face.articulation import measure
+from talking.portrait.instant.appearance import Appearance
 from talking.portrait.instant.backdrop import lay_over, split
 from talking.portrait.instant.eyes import Eye
-from talking.portrait.instant.flesh import Flesh
 from talking.portrait.instant.glasses import wears_glasses
 from talking.portrait.instant.head import REACH, Head, head_centre
 from talking.portrait.instant.lips import Lips
-from talking.portrait.instant.look import Look
 from talking.portrait.instant.mouth import Mouth
 from talking.portrait.instant.photo import Box, Photo, indices, sample
+from talking.portrait.instant.skin_warp import SkinWarp
 
 _NODES_PER_UNIT = 26
 _NO_MAP = np.empty(0, np.float32)
@@ -28,7 +28,7 @@ def _bands(matte: np.ndarray, reach: int) -> Iterator[Box]:
             yield slice(top, top + reach), slice(max(columns[0] - reach, 0), columns[-1] + reach)
 
 
-class Puppet:
+class WarpRenderer:
     """Each stage only says where in the photo a pixel comes from, so a frame is sampled once and stays sharp."""
 
     def __init__(self, pixels: np.ndarray, points: np.ndarray) -> None:
@@ -36,8 +36,8 @@ class Puppet:
         whole = Photo(pixels, points)
         self._pixels, self._box = pixels, whole.box(*(head_centre(whole)[:2] + REACH))
         self.photo = photo = Photo(pixels[self._box], points - [self._box[1].start, self._box[0].start, 0])
-        look = Look(photo)
-        self.glasses = wears_glasses(photo, look)
+        appearance = Appearance(photo)
+        self.glasses = wears_glasses(photo, appearance)
         self._person, self._background = split(photo)
         self._bands = list(_bands(self._person[..., 3], round(0.3 * photo.unit)))
         self._size = self._person.shape[1::-1]
@@ -47,10 +47,10 @@ class Puppet:
         self._cell = (self._size / counts).astype(np.float32)  # in pixels
         places = (indices(*counts) + 0.5) * self._cell
         self._nodes = (places @ photo.to_plane[:, :2].T + photo.to_plane[:, 2]).astype(np.float32)
-        self._head, self._flesh = Head(photo, self._nodes), Flesh(photo, self._nodes, self.glasses)
-        self._lips = Lips(photo, look)
-        self._mouth = Mouth(photo, look, self._lips)
-        self._eyes = [Eye(photo, look, side, self.glasses) for side in range(2)]
+        self._head, self._skin_warp = Head(photo, self._nodes), SkinWarp(photo, self._nodes, self.glasses)
+        self._lips = Lips(photo, appearance)
+        self._mouth = Mouth(photo, appearance, self._lips)
+        self._eyes = [Eye(photo, appearance, side, self.glasses) for side in range(2)]
 
     def frame(self, face: np.ndarray, turn: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """The photo [h, w, 3] with `face` [478, 3], the head's rotation vector [3] and the body's shift [2].
@@ -59,7 +59,7 @@ class Puppet:
         """
         head = self._head.moves(turn, shift)
         offsets = cv2.transform(head, -self.photo.to_pixels[:, :2] / self._cell[:, None])
-        offsets[self._flesh.box] = self._flesh.origins(face, offsets[self._flesh.box])
+        offsets[self._skin_warp.box] = self._skin_warp.origins(face, offsets[self._skin_warp.box])
         sources: np.ndarray = cv2.resize(cv2.transform(offsets, np.diag(self._cell)), self._size)
         sources += self._indices
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, median_filter
 
-from talking.avatar.stage import rotation, to_world
+from talking.avatar.camera import rotation, to_world
 from talking.face import landmarks
 from talking.face.articulation import articulation_of
 from talking.face.expressions import spread_moves
@@ -27,7 +27,7 @@ def cut_outs(clip: Clip, size: int, wanted: np.ndarray) -> Iterator[np.ndarray]:
 
 
 @dataclass
-class Performance:
+class TrackedClip:
     pixels: np.ndarray  # [frames, 478, 3] the tracked points in the crop
     faces: np.ndarray  # [frames, 478, 3] in face space
     head: Pose  # [frames] from face space to the world
@@ -53,7 +53,7 @@ def trusted() -> np.ndarray:
     return (inside.clip(0, 1) * [1, 1, 0]).astype(np.float32)
 
 
-def perform(clip: Clip, size: int, shape: np.ndarray, only: np.ndarray | None = None) -> Performance:
+def track_crops(clip: Clip, size: int, shape: np.ndarray, only: np.ndarray | None = None) -> TrackedClip:
     """Of every frame, or `only` some (bool [frames]). Head poses best fit `shape` [478, 3], the person's if known."""
     regions, nearest = head_regions(clip), bridged(np.arange(len(clip.points)), clip.found)
     frames = range(len(regions)) if only is None else np.flatnonzero(only)
@@ -61,7 +61,7 @@ def perform(clip: Clip, size: int, shape: np.ndarray, only: np.ndarray | None = 
     world = to_world(pixels, size)
     head = fit_pose(shape, gaussian_filter1d(world, 0.8, axis=0, mode="nearest"))
     faces = fit_pose(shape, world).undo(world).astype(np.float32)
-    return Performance(pixels, faces, head, articulation_of(faces, template().with_opening).astype(np.float32))
+    return TrackedClip(pixels, faces, head, articulation_of(faces, template().with_opening).astype(np.float32))
 
 
 def body_in(pictures: np.ndarray, reference: np.ndarray, chin: float, pose: Pose) -> Pose:

@@ -8,11 +8,11 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from talking.avatar.anatomy import Anatomy, Layer
-from talking.avatar.dataset import Dataset
+from talking.avatar.camera import orbit_camera, to_world
+from talking.avatar.init.anatomy import Anatomy, Layer
 from talking.avatar.model import (
     COLOUR,
-    DETAILS,
+    COLOUR_BASIS_SIZE,
     FIRST_CONTROL_ROW,
     LID_ROW,
     OPACITY,
@@ -25,7 +25,7 @@ from talking.avatar.model import (
     Avatar,
 )
 from talking.avatar.networks import COLUMNS, CONTROLS, WIDTH
-from talking.avatar.stage import camera, to_world
+from talking.avatar.train.dataset import Dataset
 from talking.face import landmarks
 from talking.face.matte import cut_out
 from talking.face.pose import Pose
@@ -39,7 +39,7 @@ _OVERLAP = 0.66  # a Gaussian's deviation, over the distance to its neighbours
 _SPARE = 0.12
 
 
-class Seed(NamedTuple):
+class Initialisation(NamedTuple):
     avatar: Avatar
     seen: Tensor  # [gaussians] from 0 to 1: how well the footage shows each, and so how freely training may change it
     solid: Tensor  # [gaussians] up to 1 for those that must not fade or shrink, which would open holes in other views
@@ -121,13 +121,13 @@ def _usual(poses: Pose) -> np.ndarray:
     return matrix
 
 
-def plant(data: Dataset, about: About) -> Seed:
+def initialise(data: Dataset, about: About) -> Initialisation:
     size, pose = about.size, data.head.pick(data.reference)
     picture, corner = _wide_picture(data)
     layers = Anatomy(picture, data.pixels[data.reference] + corner, detail=1.45).layers()
     names = np.concatenate([np.full(len(layer.colours), layer.name) for layer in layers])
     attributes = np.concatenate([_attributes(layer, corner, size, pose) for layer in layers])
-    follows, weights, on_head, changes = (np.concatenate(part) for part in list(zip(*layers, strict=True))[3:])
+    follows, weights, head_weights, changes = (np.concatenate(part) for part in list(zip(*layers, strict=True))[3:])
     facing = np.concatenate([np.abs(layer.patch.normals[:, 2]) for layer in layers])
     seen = np.select([names == "back", names == "lining"], [0.1, 0.02], np.interp(facing, [0.15, 0.55], [0.15, 1]))
 
@@ -156,15 +156,15 @@ def plant(data: Dataset, about: About) -> Seed:
     arrays = {
         "attributes": attributes,
         "weights": weights[order],
-        "on_head": on_head[order, None],
-        "details": np.zeros((DETAILS, changes[order].sum(), 4)),
+        "head_weights": head_weights[order, None],
+        "colour_basis": np.zeros((COLOUR_BASIS_SIZE, changes[order].sum(), 4)),
         "control_points": control_points[:, :3],
         "control_features": np.zeros((_FACE_POINTS, WIDTH)),
         "control_range": np.zeros((2, CONTROLS)),
-        "laid_on": face,
+        "bind_face": face,
         "neutral": data.rig.neutral,
         "speech": data.rig.speech,
-        "habit": data.habit,
+        "articulation_gain": data.articulation_gain,
         "expressions": np.reshape(list(data.emotions.values()), (-1, landmarks.COUNT, 3)),
         "style_colours": np.zeros((0, len(order), 3)),
         "style_proportions": np.zeros((0, len(PROPORTION_POINTS), 2)),
@@ -178,7 +178,7 @@ def plant(data: Dataset, about: About) -> Seed:
     inner = np.isin(names, ["teeth", "throat", "eyeball", "lid"]) | (KDTree(features).query(points)[0] < 0.08)
     seen = np.minimum(seen[order], np.where(inner[order], 1, _visibility(avatar, data)))
     solid = np.select([inner | (names == "ear"), changes & (names == "skin")], [0, 0.8], 1)
-    return Seed(
+    return Initialisation(
         avatar, *map(tensor, (seen, solid[order], coarse_points[:, :3], coarse_rows[order], coarse_weights[order]))
     )
 
@@ -187,7 +187,7 @@ def plant(data: Dataset, about: About) -> Seed:
 def _visibility(avatar: Avatar, data: Dataset) -> np.ndarray:
     """[gaussians] from near 0 for those that are hidden or outside the crop, to 1 for those in plain view."""
     frames = np.linspace(0, len(data.faces) - 1, 12).astype(int)
-    drive = avatar.drive(
+    inputs = avatar.frame_inputs(
         data.faces[frames],
         data.articulation[frames],
         data.expression[frames],
@@ -195,6 +195,8 @@ def _visibility(avatar: Avatar, data: Dataset) -> np.ndarray:
         data.head.pick(frames),
     )
     size = avatar.about.size
-    pixels = torch.stack([coverage(gaussians, camera(size, size)) for gaussians in avatar(drive)]).quantile(0.75, 0)
+    pixels = torch.stack([coverage(gaussians, orbit_camera(size, size)) for gaussians in avatar(inputs)]).quantile(
+        0.75, 0
+    )
     spacing = avatar.attributes[:, SCALE.start].exp() / _OVERLAP * size / 2 * float(avatar.rest_poses()[1].scale)
     return np.interp(np.asarray(pixels / spacing**2), [0.02, 0.4], [0.05, 1])

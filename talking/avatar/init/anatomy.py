@@ -7,8 +7,9 @@ import numpy as np
 from scipy.interpolate import LinearNDInterpolator
 from scipy.spatial import Delaunay
 
-from talking.avatar.surface import Patch, cover, inflate, sample
+from talking.avatar.init.surface import Patch, cover, inflate, sample
 from talking.face import landmarks as marks
+from talking.face.curves import smoothstep
 from talking.face.matte import extend, grow, polygon
 
 
@@ -18,13 +19,8 @@ class Layer(NamedTuple):
     colours: np.ndarray  # [n, 3]
     follows: np.ndarray  # [n, 3] which of the 478 points, and
     weights: np.ndarray  # [n, 3] how much
-    on_head: np.ndarray  # [n]
+    head_weights: np.ndarray  # [n]
     changes: np.ndarray  # bool [n]: whether speech and expression can change its look
-
-
-def _ramp(values: np.ndarray, low: float, high: float) -> np.ndarray:
-    share = np.clip((values - low) / (high - low), 0, 1)
-    return share * share * (3 - 2 * share)
 
 
 class Anatomy:
@@ -95,7 +91,7 @@ class Anatomy:
     def _skin_like(self, colours: np.ndarray) -> np.ndarray:
         """[..., 3] to [...], from 0 for the hair's colour to 1 for the skin's."""
         to_skin, to_hair = (np.linalg.norm(colours - known, axis=-1) + 0.01 for known in (self.skin, self.hair))
-        return _ramp(to_hair / (to_skin + to_hair), 0.2, 0.46)
+        return smoothstep(to_hair / (to_skin + to_hair), 0.2, 0.46)
 
     def _find_ears(self) -> np.ndarray:
         """What is beside the face, between the brows and the mouth, and more like skin than hair."""
@@ -137,7 +133,7 @@ class Anatomy:
         """The picture's colours where `known`, continued elsewhere, and blurred where the surface is seen edge on."""
         sharp = extend(self.colour, known)
         soft = cv2.GaussianBlur(extend(self.colour, known & self._near(self.person, -0.06)), (0, 0), 0.03 * self.unit)
-        facing = _ramp(np.abs(patch.normals[:, 2:]), 0.15, 0.45)
+        facing = smoothstep(np.abs(patch.normals[:, 2:]), 0.15, 0.45)
         return facing * sample(sharp, patch.points) + (1 - facing) * sample(soft, patch.points)
 
     def _layer(self, name: str, patch: Patch, colours: np.ndarray, follows: dict[int, float], changes: bool) -> Layer:
@@ -172,7 +168,7 @@ class Anatomy:
         patch = cover(self.front, self.skull & ~grow(openings, 0.4 * self.detail), spacing)
         changes = sample(self.oval, patch.points) > 0.5
         colours = self._paint(self._near(self.skull, -0.01) & ~openings, patch)
-        unseen = 1 - _ramp(np.abs(patch.normals[:, 2:]), 0.2, 0.5)
+        unseen = 1 - smoothstep(np.abs(patch.normals[:, 2:]), 0.2, 0.5)
         colours += unseen * (self._imagined(colours, patch) - colours)
         follows, weights = self._on_mesh(patch.points)
         return Layer("skin", patch, colours, follows, weights, np.ones(len(changes)), changes)
@@ -180,9 +176,9 @@ class Anatomy:
     def _imagined(self, colours: np.ndarray, patch: Patch) -> np.ndarray:
         """The head's unseen sides: hair above and behind the ears, and below them a shading into the neck."""
         y, z = ((patch.points[:, 1:] - [self.face[marks.EYE_CORNERS, 1].mean(), self.middle]) / self.unit).T[..., None]
-        skin = colours + _ramp(y + 1.2 * z, 0.1, 0.8) * self._skin_like(colours)[:, None] * (self.neck - colours)
-        hair = (colours + _ramp(z, -0.6, 0.3) * (self.hair - colours)) * self._strands(patch)
-        return hair + _ramp(y - np.interp(z, [-0.3, -0.1, 0.1, 0.6], [-0.05, 0.05, 0.25, 0.7]), -0.1, 0.1) * (
+        skin = colours + smoothstep(y + 1.2 * z, 0.1, 0.8) * self._skin_like(colours)[:, None] * (self.neck - colours)
+        hair = (colours + smoothstep(z, -0.6, 0.3) * (self.hair - colours)) * self._strands(patch)
+        return hair + smoothstep(y - np.interp(z, [-0.3, -0.1, 0.1, 0.6], [-0.05, 0.05, 0.25, 0.7]), -0.1, 0.1) * (
             skin - hair
         )
 
@@ -195,7 +191,7 @@ class Anatomy:
         )
         rim = self._near(self.skull, -0.05) & ~self._near(self.skull, -0.12)
         colours = sample(cv2.GaussianBlur(extend(self.colour, rim), (0, 0), 0.03 * self.unit), patch.points)
-        behind = _ramp(patch.points[:, 2:] - self.middle, 0.1 * self.unit, 0.45 * self.unit)
+        behind = smoothstep(patch.points[:, 2:] - self.middle, 0.1 * self.unit, 0.45 * self.unit)
         layer = self._layer("back", patch, self._imagined(colours, patch), {}, False)
         follows, weights = self._on_mesh(patch.points)
         return layer._replace(follows=follows, weights=weights * (1 - behind))
@@ -214,7 +210,7 @@ class Anatomy:
             in_iris = sample(disc, ball.points)[:, None]
             colours = in_iris * self._paint(eye & disc, ball) + (1 - in_iris) * self._paint(eye & ~disc, ball)
             layer = self._layer("eyeball", ball, colours, {iris[0]: 1}, True)
-            layer.weights[:, 0] = 1 - _ramp(np.abs(ball.points[:, 0] - centre[0]), 1.3 * radius, 2.8 * radius)
+            layer.weights[:, 0] = 1 - smoothstep(np.abs(ball.points[:, 0] - centre[0]), 1.3 * radius, 2.8 * radius)
             layers.append(layer)
 
             # A lid that unfolds between the crease and the lashes, since footage may hold no blink to learn from.
@@ -228,7 +224,7 @@ class Anatomy:
             below = self.face[np.take(lower, column), :2] + [0, 0.05 * self.unit]
             skin = sample(cv2.GaussianBlur(self.colour, (0, 0), 0.02 * self.unit), below)
             shade = 0.72 + 0.26 * np.sin(np.pi * down * 0.85) * np.sin(np.pi * along / 8) ** 0.5
-            shade *= 1 - 0.72 * _ramp(down, 0.75, 0.95)  # the lashes
+            shade *= 1 - 0.72 * smoothstep(down, 0.75, 0.95)  # the lashes
             layers.append(
                 self._layer("lid", lid, skin * shade[:, None], {}, True)._replace(
                     follows=follows, weights=weights * down[:, None]
@@ -295,5 +291,5 @@ class Anatomy:
             colours += hidden[:, None] * (self.neck - colours)
             throat = (np.abs(x) < 0.55) & (y > -0.35) & (y < 0.3) & (name == "body")
             layer = self._layer(name, patch, colours, {}, False)
-            layers.append(layer._replace(on_head=1 - _ramp(y + 0.45 * np.abs(x), -0.5, 0.65), changes=throat))
+            layers.append(layer._replace(head_weights=1 - smoothstep(y + 0.45 * np.abs(x), -0.5, 0.65), changes=throat))
         return layers

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from scipy.ndimage import binary_dilation, gaussian_filter1d
 
-from talking.avatar.performance import Performance, body_in, cut_outs, perform, trusted
+from talking.avatar.train.tracking import TrackedClip, body_in, cut_outs, track_crops, trusted
 from talking.face import landmarks
 from talking.face.articulation import OPENING, eye_opening, measure
 from talking.face.expressions import EMOTIONS, expression_of, strengths
@@ -40,7 +40,7 @@ class Dataset:
     head: Pose
     body: Pose
     rig: Rig
-    habit: np.ndarray  # [4]
+    articulation_gain: np.ndarray  # [4]
     emotions: dict[str, np.ndarray]  # [478, 3] each
     reference: int  # the frame that the Gaussians are laid on
     other_hair: np.ndarray  # bool [n]: the hair is not as in the reference, so only the face is learned
@@ -72,20 +72,20 @@ def prepare(clips: list[Clip], wanted: list[np.ndarray], size: int, work: Path, 
     # Only these are worked on, so that longer footage takes no more memory.
     near = [binary_dilation(keep, iterations=_MARGIN) for keep in wanted]
     shape = np.mean(
-        [perform(c, size, template().shape, only).faces.mean(0) for c, only in zip(clips, near, strict=True)], 0
+        [track_crops(c, size, template().shape, only).faces.mean(0) for c, only in zip(clips, near, strict=True)], 0
     )
-    acts = [perform(clip, size, shape, only) for clip, only in zip(clips, near, strict=True)]
+    tracks = [track_crops(clip, size, shape, only) for clip, only in zip(clips, near, strict=True)]
     labels = [emotion_label(clip.path) for clip in clips]
-    rig = _fit_rig(acts, labels)
-    expressions = [act.expression(rig) for act in acts]
+    rig = _fit_rig(tracks, labels)
+    expressions = [track.expression(rig) for track in tracks]
     heard, offsets = zip(*reporting(map(synchronised, clips), "Synchronising", len(clips), progress), strict=True)
 
     def rows(each_clip: list[np.ndarray]) -> np.ndarray:
         return np.concatenate([values[keep[only]] for values, keep, only in zip(each_clip, wanted, near, strict=True)])
 
-    faces = rows([_corrected(act, rig, expression) for act, expression in zip(acts, expressions, strict=True)])
-    pixels, articulation = rows([act.pixels for act in acts]), rows([act.articulation for act in acts])
-    head = Pose(*(rows([act.head[part] for act in acts]) for part in range(3)))
+    faces = rows([_corrected(track, rig, expression) for track, expression in zip(tracks, expressions, strict=True)])
+    pixels, articulation = rows([track.pixels for track in tracks]), rows([track.articulation for track in tracks])
+    head = Pose(*(rows([track.head[part] for track in tracks]) for part in range(3)))
     reference, other_hair = _choose_reference(pictures, pixels, faces, head, sources[:, 0])
     chin, pose = 2 * pixels[reference, landmarks.CHIN, 1] / size - 1, head.pick(reference)
     each_clip = np.split(pictures, np.flatnonzero(np.diff(sources[:, 0])) + 1)
@@ -96,8 +96,10 @@ def prepare(clips: list[Clip], wanted: list[np.ndarray], size: int, work: Path, 
         for name in EMOTIONS
         if name in labels and name != "neutral"
     }
-    habit = _habit(articulation, rows([values[only] for values, only in zip(heard, near, strict=True)]))
-    parts = pictures, pixels, faces, articulation, rows(expressions), head, body, rig, habit, emotions
+    articulation_gain = _articulation_gain(
+        articulation, rows([values[only] for values, only in zip(heard, near, strict=True)])
+    )
+    parts = pictures, pixels, faces, articulation, rows(expressions), head, body, rig, articulation_gain, emotions
     return Dataset(clips, sources, *parts, reference, other_hair, list(offsets))
 
 
@@ -109,29 +111,29 @@ def _typical(name: str, expressions: np.ndarray) -> np.ndarray:
     return expressions[clearest].mean(0) + max(0, 0.62 - likeness[clearest].mean()) * authored
 
 
-def _fit_rig(acts: list[Performance], labels: list[str | None]) -> Rig:
+def _fit_rig(tracks: list[TrackedClip], labels: list[str | None]) -> Rig:
     """The person's own way of moving, drawn towards the template's where the footage says little."""
-    values = np.concatenate([act.articulation - act.articulation.mean(0) for act in acts])
-    moves = np.concatenate([act.faces - act.faces.mean(0) for act in acts])
+    values = np.concatenate([track.articulation - track.articulation.mean(0) for track in tracks])
+    moves = np.concatenate([track.faces - track.faces.mean(0) for track in tracks])
     usual = template().speech
     left_over = (moves - np.tensordot(values, usual, 1)).reshape(len(values), -1)
     change = np.linalg.solve(values.T @ values + 0.02 * np.eye(4), values.T @ left_over).reshape(usual.shape)
     speech = usual + change * np.interp(template().shape[:, 1], [0.1, 0.4], [0, 1])[:, None] * [1, 1, 0]
     speech = np.tensordot(np.linalg.inv(measure(speech)), speech, 1).astype(np.float32)
-    calm = [act for act, label in zip(acts, labels, strict=True) if label == "neutral"]
-    calm = calm or [act for act, label in zip(acts, labels, strict=True) if label is None] or acts
-    silent = np.concatenate([act.faces - np.tensordot(act.articulation, speech, 1) for act in calm])
+    calm = [track for track, label in zip(tracks, labels, strict=True) if label == "neutral"]
+    calm = calm or [track for track, label in zip(tracks, labels, strict=True) if label is None] or tracks
+    silent = np.concatenate([track.faces - np.tensordot(track.articulation, speech, 1) for track in calm])
     eyes = eye_opening(silent)
     rig = Rig(np.median(silent[eyes >= np.quantile(eyes, 0.35)], 0), speech)
     return Rig(rig.shut(rig.neutral).astype(np.float32), speech)
 
 
-def _corrected(act: Performance, rig: Rig, expression: np.ndarray) -> np.ndarray:
-    faces = rig(act.articulation, expression, np.zeros(len(expression)), act.gaze(rig))
-    return faces + gaussian_filter1d(act.faces - faces, 0.6, axis=0, mode="nearest") * trusted()
+def _corrected(track: TrackedClip, rig: Rig, expression: np.ndarray) -> np.ndarray:
+    faces = rig(track.articulation, expression, np.zeros(len(expression)), track.gaze(rig))
+    return faces + gaussian_filter1d(track.faces - faces, 0.6, axis=0, mode="nearest") * trusted()
 
 
-def _habit(seen: np.ndarray, heard: np.ndarray) -> np.ndarray:
+def _articulation_gain(seen: np.ndarray, heard: np.ndarray) -> np.ndarray:
     speaking = heard[:, OPENING] > 0.01
     if speaking.sum() < 25:
         return np.ones(4, np.float32)

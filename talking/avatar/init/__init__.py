@@ -1,0 +1,1 @@
+"""One picture to the Gaussians of an untrained avatar."""

@@ -1,0 +1,1 @@
+"""Training an avatar on a person's footage."""

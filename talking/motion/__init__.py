@@ -1,0 +1,1 @@
+"""Sound and options to one stream of `Motion`, which both engines draw."""
