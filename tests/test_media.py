@@ -59,6 +59,20 @@ def test_unreadable_sound_is_named_with_its_cause(tmp_path, save_sound, said, sp
         Sound(spoken, longest=2)
 
 
+@pytest.mark.parametrize(("name", "codec"), [("old.wav", "pcm_s16le"), ("old.mka", "flac")])
+def test_tags_need_not_be_utf8(tmp_path, said, name, codec):
+    with av.open(tmp_path / name, "w") as file:
+        stream = file.add_stream(codec, 16_000, layout="mono")
+        file.metadata["title"] = stream.metadata["title"] = "Cafe noir"
+        frame = av.AudioFrame.from_ndarray(said[None], "fltp", "mono")
+        frame.rate, frame.pts = 16_000, 0
+        file.mux([*stream.encode(frame), *stream.encode(None)])
+    stored = (tmp_path / name).read_bytes()
+    assert b"Cafe noir" in stored
+    (tmp_path / name).write_bytes(stored.replace(b"Cafe noir", "Café noir".encode("latin-1")))
+    assert Sound(tmp_path / name).frames == 75
+
+
 def numbered(count, side=33):
     return [np.full((side, side, 3), 3 * index, np.uint8) for index in range(count)]
 
@@ -67,9 +81,9 @@ def test_video_is_playable_tagged_and_keeps_the_sound(tmp_path, save_sound, said
     sound = Sound(save_sound(tmp_path / "in.wav", said, rate=44_100, layout="stereo"))
     write_video(tmp_path / "a: b.mp4", numbered(75), sound, "a credit")
     with av.open(f"file:{tmp_path / 'a: b.mp4'}") as file:
-        video, audio = file.streams.video[0], file.streams.audio[0]
-        assert (video.codec.name, video.pix_fmt, video.width, video.frames) == ("h264", "yuv420p", 34, 75)
-        assert (audio.codec.name, audio.rate, audio.channels) == ("aac", 44_100, 2)
+        video, audio = file.streams.video[0].codec_context, file.streams.audio[0].codec_context
+        assert (video.name, video.pix_fmt, video.width, file.streams.video[0].frames) == ("h264", "yuv420p", 34, 75)
+        assert (audio.name, audio.rate, audio.channels) == ("aac", 44_100, 2)
         assert "AI-generated" in file.metadata["comment"] and file.metadata["copyright"] == "a credit"
     assert correlation(Sound(tmp_path / "a: b.mp4").read()[:48_000], said) > 0.98
 

@@ -20,6 +20,8 @@ MAX_FRAME_SIDE = 8192
 _FORMATS = "aac,ac3,aiff,amr,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,mpegvideo,ogg,w64,wav,wv"
 # Decoders allocate what a header asks for, some of them while the file is being opened.
 _BOUNDED = {"max_pixels": str(MAX_FRAME_SIDE**2)}
+# PyAV 18, the last for Python 3.11, fails on a tag that is not UTF-8 without this. PyAV 19 reads any, and refuses this.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 _PLACEHOLDER = 10**9  # a WAV file that was written to a pipe declares no bytes, or some huge number
 
 
@@ -27,7 +29,7 @@ _PLACEHOLDER = 10**9  # a WAV file that was written to a pipe declares no bytes,
 def open_media(path: PathLike) -> Iterator[InputContainer]:
     options = {"format_whitelist": _FORMATS, "protocol_whitelist": "file"} | _BOUNDED
     try:
-        with av.open(f"file:{input_file(path)}", options=options, metadata_errors="ignore") as container:
+        with av.open(f"file:{input_file(path)}", options=options, **_ANY_TAGS) as container:
             yield container
     except av.FFmpegError as error:
         raise TalkingError(

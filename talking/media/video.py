@@ -46,14 +46,14 @@ def picture_start(path: PathLike) -> float:
 def frame_pixels(path: PathLike) -> int:
     """From the header alone."""
     with open_track(path, "video", MAX_SECONDS) as (stream, _):
-        return stream.width * stream.height
+        return stream.codec_context.width * stream.codec_context.height
 
 
 def _showings(path: PathLike, longest: float) -> Generator[tuple[float, float, Picture], None, None]:
     """Each frame's time, the time from which the next is nearer, and its picture. There is at least one."""
     with open_track(path, "video", longest) as (stream, frames):
         stretch, period = float(stream.sample_aspect_ratio or 1), 1 / float(stream.guessed_rate or FPS)
-        _check_size(path, stream.width, stream.height)
+        _check_size(path, stream.codec_context.width, stream.codec_context.height)
         if (shown := next(frames, None)) is None:
             # A decoder that refuses a frame for its size does not say so.
             raise TalkingError(

@@ -120,10 +120,10 @@ def _video_stream(container: OutputContainer, first: av.VideoFrame, transparent:
     else:
         stream = container.add_stream("libx264", FPS, _H264)
     assert isinstance(stream, av.VideoStream)
-    stream.width, stream.height = first.width, first.height
-    stream.pix_fmt = "yuva444p10le" if transparent else "yuv420p"
-    stream.thread_type = "FRAME"
     codec = stream.codec_context
+    codec.width, codec.height = first.width, first.height
+    codec.pix_fmt = "yuva444p10le" if transparent else "yuv420p"
+    codec.thread_type = "FRAME"
     codec.colorspace, codec.color_primaries, codec.color_trc, codec.color_range = _BT601, _BT709, _SRGB, _LIMITED
     return stream
 
@@ -134,7 +134,7 @@ def _sound_track(container: OutputContainer, sound: Sound | None, mux: Mux) -> C
         return lambda _frames, _last: None
     rate, layout = (44_100 if sound.rate == 44_100 else 48_000), ("mono" if sound.channels == 1 else "stereo")
     stream = container.add_stream("aac", rate, {"aac_coder": "fast"}, layout=layout)
-    stream.bit_rate = 128_000 if layout == "mono" else 192_000
+    stream.codec_context.bit_rate = 128_000 if layout == "mono" else 192_000
     pieces, written = sound.resampled(rate, layout, rate // FPS), 0
 
     def add(frames: int, last: bool) -> None:
