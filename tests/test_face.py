@@ -88,3 +88,12 @@ def test_a_person_is_cut_out_of_a_cluttered_room():
 )
 def test_emotion_labels(path, label):
     assert emotion_label(Path(path)) == label
+
+
+def test_faces_are_chosen_from_the_left(shared):
+    pair = read_image(shared / "stills/portraits/american_gothic.jpg")
+    (left, notes), (right, _) = (main_face(pair, "pair", face) for face in (1, 2))
+    assert left[:, 0].max() < right[:, 0].min() and notes == ["pair has 2 faces; number 1 from the left was used."]
+    assert "the largest was used, number 2 from the left" in main_face(pair, "pair")[1][0]
+    with pytest.raises(TalkingError, match="has 2 faces, so there is no face 3"):
+        main_face(pair, "pair", 3)

@@ -132,14 +132,20 @@ def in_profile(points: np.ndarray) -> bool:
     return bool(np.degrees(np.arctan2(abs(across[2]), np.hypot(across[0], across[1]))) > _PROFILE_DEGREES)
 
 
-def main_face(image: np.ndarray, name: str) -> tuple[np.ndarray, list[str]]:
-    """The largest face in the picture called `name`, and a note if there was a choice."""
+def main_face(image: np.ndarray, name: str, face: int | None = None) -> tuple[np.ndarray, list[str]]:
+    """The largest face in the picture called `name`, or number `face` from the left, and a note on the choice."""
     faces = find_faces(image)
     if not faces:
         raise TalkingError(f"{name}: no face was found. It must be seen from the front, not in profile.")
-    if in_profile(faces[0]):
+    from_left = sorted(range(len(faces)), key=lambda index: faces[index][:, 0].mean())
+    has = f"{name} has {len(faces)} face{'s' * (len(faces) > 1)}"
+    if face is not None and not 1 <= face <= len(faces):
+        raise TalkingError(f"{has}, so there is no face {face}. They count from 1, from the left.")
+    points = faces[0 if face is None else from_left[face - 1]]
+    if in_profile(points):
         raise TalkingError(f"{name}: the face is in profile. It must be seen from the front, with both eyes.")
-    return faces[0], [f"{name} has {len(faces)} faces; the largest was used."] if len(faces) > 1 else []
+    largest = f"the largest was used, number {from_left.index(0) + 1} from the left"
+    return points, [f"{has}; {f'number {face} from the left was used' if face else largest}."] * (len(faces) > 1)
 
 
 class FaceTracker:

@@ -17,7 +17,7 @@ LONG_SIDE, LONG_SIDE_4K = 1920, 3840
 @dataclass(frozen=True)
 class Portrait:
     pixels: np.ndarray  # uint8 [h, w, 3]
-    points: np.ndarray  # [478, 3] the largest face
+    points: np.ndarray  # [478, 3] the face that moves
     notes: tuple[str, ...] = ()
 
     @property
@@ -40,10 +40,12 @@ class Portrait:
         )
 
 
-def find_portrait(image: PathLike, four_k: bool = False) -> Portrait:
-    """Refuses a picture with no face, a face in profile, or one too small to move."""
+def find_portrait(image: PathLike, four_k: bool = False, face: int | None = None) -> Portrait:
+    """Refuses a picture with no face, a face in profile, or one too small to move. `face` counts from the left."""
     pixels = read_image(image, LONG_SIDE_4K if four_k else LONG_SIDE)
-    points, notes = main_face(pixels, Path(image).name)
+    points, notes = main_face(pixels, Path(image).name, face)
+    if face is None:
+        notes = [f"{note} --face N chooses another." for note in notes]
     if face_size(points) < SMALLEST_FACE:
         raise TalkingError(f"{image}: the face is under {SMALLEST_FACE} pixels high. Use a larger or closer picture.")
     return Portrait(pixels, points, tuple(notes))
