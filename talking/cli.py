@@ -194,6 +194,9 @@ def _add_trainer(trainers: Any, name: str, package: str, about: str) -> Parser:
     parser.add_argument("footage", nargs="+", metavar="FOOTAGE", help="videos, or folders of them")
     parser.add_argument("--config", metavar="FILE", help="settings in TOML, or the name of a preset")
     parser.add_argument("--set", dest="changes", action="append", metavar="NAME=VALUE", help="change one setting")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace a finished result, or a run with other settings"
+    )
     return parser
 
 

@@ -13,7 +13,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 from safetensors import SafetensorError
 
-from talking.errors import TalkingError
+from talking.errors import InputError, TalkingError
 
 PathLike = str | os.PathLike[str]
 
@@ -47,9 +47,9 @@ def cache_folder(name: str) -> Path:
 def input_file(path: PathLike) -> Path:
     path = Path(path)
     if not path.is_file():
-        raise TalkingError(f"{path}: {'this is a folder, not a file' if path.is_dir() else 'no such file'}.")
+        raise InputError(path, "this is a folder, not a file." if path.is_dir() else "no such file.")
     if path.stat().st_size == 0:
-        raise TalkingError(f"{path}: the file is empty.")
+        raise InputError(path, "the file is empty.")
     return path
 
 

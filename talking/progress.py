@@ -9,6 +9,10 @@ T = TypeVar("T")
 Progress = Callable[[str, int, int], None]  # what is being done, steps done, steps in all
 
 
+class TerminalHint(str):
+    """A note that only a terminal's user needs."""
+
+
 def silent(_task: str, _done: int, _total: int) -> None:
     """The callback for callers who want no progress."""
 

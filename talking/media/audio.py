@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from talking.errors import TalkingError
+from talking.errors import InputError
 from talking.files import PathLike
 from talking.media.container import MAX_SECONDS, check_length, open_track
 
@@ -32,7 +32,7 @@ class Sound:
             self.channels = max(self.channels, frame.layout.nb_channels)
             check_length(path, self.seconds, longest)
         if self.seconds < 0.005:
-            raise TalkingError(f"{path}: the sound track is empty.")
+            raise InputError(path, "the sound track is empty.")
         next(self.samples())  # channels that cannot be mixed show here
 
     @property
@@ -46,8 +46,8 @@ class Sound:
             due = None
             for frame in frames:
                 if not MIN_RATE <= frame.rate <= MAX_RATE:
-                    raise TalkingError(
-                        f"{self.path}: the sample rate of {frame.rate} Hz is outside {MIN_RATE} to {MAX_RATE}."
+                    raise InputError(
+                        self.path, f"the sample rate of {frame.rate} Hz is outside {MIN_RATE} to {MAX_RATE}."
                     )
                 time = (due or 0.0) if frame.pts is None else frame.time
                 if due is None or time < due - 1:  # joined files start their clocks again
@@ -68,8 +68,8 @@ class Sound:
                 try:
                     pieces = resampler.resample(frame)
                 except av.ArgumentError as error:
-                    raise TalkingError(
-                        f"{self.path}: its {self.channels} channels have no known layout. Mix them down to stereo."
+                    raise InputError(
+                        self.path, f"its {self.channels} channels have no known layout. Mix them down to stereo."
                     ) from error
                 yield from (piece.to_ndarray() for piece in pieces)
 

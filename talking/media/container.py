@@ -10,7 +10,7 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition, Stream
 
-from talking.errors import TalkingError
+from talking.errors import InputError
 from talking.files import PathLike, input_file
 
 MAX_SECONDS = 6 * 3600
@@ -32,8 +32,8 @@ def open_media(path: PathLike) -> Iterator[InputContainer]:
         with av.open(f"file:{input_file(path)}", options=options, **_ANY_TAGS) as container:
             yield container
     except av.FFmpegError as error:
-        raise TalkingError(
-            f"{path}: cannot be read as audio or video; it is damaged, cut off or of another kind ({error.strerror})."
+        raise InputError(
+            path, f"cannot be read as audio or video; it is damaged, cut off or of another kind ({error.strerror})."
         ) from error
 
 
@@ -43,10 +43,10 @@ def open_track(path: PathLike, kind: Literal["audio", "video"], longest: float) 
     with open_media(path) as container:
         streams = [s for s in container.streams if s.type == kind and not s.disposition & Disposition.attached_pic]
         if not streams:
-            raise TalkingError(f"{path}: the file has no {'sound' if kind == 'audio' else kind}.")
+            raise InputError(path, f"the file has no {'sound' if kind == 'audio' else kind}.")
         stream = max(streams, key=lambda s: (s.codec_context is not None, bool(s.disposition & Disposition.default)))
         if stream.codec_context is None:
-            raise TalkingError(f"{path}: the {kind} is in a codec that cannot be read. Convert the file to MP4.")
+            raise InputError(path, f"the {kind} is in a codec that cannot be read. Convert the file to MP4.")
         stream.codec_context.options = dict(_BOUNDED)
         # Only what is clearly too long is refused unread: Matroska counts from 0, and codecs pad their ends.
         check_length(
@@ -59,7 +59,7 @@ def open_track(path: PathLike, kind: Literal["audio", "video"], longest: float) 
 
 def check_length(path: PathLike, seconds: float, longest: float) -> None:
     if seconds > longest:
-        raise TalkingError(f"{path}: the recording is longer than the limit of {longest / 60:g} minutes.")
+        raise InputError(path, f"the recording is longer than the limit of {longest / 60:g} minutes.")
 
 
 def _declared_seconds(container: InputContainer, stream: Stream) -> float:
@@ -82,7 +82,7 @@ def _check_riff(path: Path) -> None:
 
 def _check_bytes(path: PathLike, held: int, declared: float) -> None:
     if held < 0.98 * declared - 2000:
-        raise TalkingError(f"{path}: the file is cut off, with {held / declared:.0%} of what its header declares.")
+        raise InputError(path, f"the file is cut off, with {held / declared:.0%} of what its header declares.")
 
 
 def _decoded(container: InputContainer, stream: Stream, path: PathLike) -> Iterator[Any]:
@@ -105,4 +105,4 @@ def _decoded(container: InputContainer, stream: Stream, path: PathLike) -> Itera
             if broken > 8 + good / 50:
                 raise
     if end < 0.98 * declared - 0.5:
-        raise TalkingError(f"{path}: the file is cut off after {end:.1f} of {declared:.1f} seconds.")
+        raise InputError(path, f"the file is cut off after {end:.1f} of {declared:.1f} seconds.")

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageCms, ImageOps
 from pillow_heif import register_heif_opener
 
-from talking.errors import TalkingError
+from talking.errors import InputError
 from talking.files import PathLike, input_file
 
 register_heif_opener()
@@ -19,7 +19,7 @@ FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "GIF")
 MAX_PIXELS = 120_000_000
 
 
-class NotAPictureError(TalkingError):
+class NotAPictureError(InputError):
     pass
 
 
@@ -32,10 +32,10 @@ def _opened(path: PathLike, most_pixels: int) -> Iterator[Image.Image]:
                 raise Image.DecompressionBombError
             yield stored
     except Image.DecompressionBombError as error:
-        raise TalkingError(f"{path}: the picture is over the limit of {most_pixels // 10**6} megapixels.") from error
+        raise InputError(path, f"the picture is over the limit of {most_pixels // 10**6} megapixels.") from error
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, TypeError) as error:
         raise NotAPictureError(
-            f"{path}: cannot be read as a picture; it is damaged, cut off or not one of {', '.join(FORMATS)}."
+            path, f"cannot be read as a picture; it is damaged, cut off or not one of {', '.join(FORMATS)}."
         ) from error
 
 

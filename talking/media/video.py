@@ -9,7 +9,7 @@ import av
 import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorTrc
 
-from talking.errors import TalkingError
+from talking.errors import InputError
 from talking.files import PathLike
 from talking.media.audio import FPS
 from talking.media.container import MAX_FRAME_SIDE, MAX_SECONDS, check_length, open_track
@@ -56,8 +56,8 @@ def _showings(path: PathLike, longest: float) -> Generator[tuple[float, float, P
         _check_size(path, stream.codec_context.width, stream.codec_context.height)
         if (shown := next(frames, None)) is None:
             # A decoder that refuses a frame for its size does not say so.
-            raise TalkingError(
-                f"{path}: no picture can be read; the video is damaged, or over {MAX_FRAME_SIDE} pixels a side."
+            raise InputError(
+                path, f"no picture can be read; the video is damaged, or over {MAX_FRAME_SIDE} pixels a side."
             )
         size = max(1, round(shown.width * stretch)), shown.height
         _check_size(path, *size)
@@ -68,7 +68,7 @@ def _showings(path: PathLike, longest: float) -> Generator[tuple[float, float, P
             if time < shown_at - 1:  # joined files start their clocks again
                 time, shift = shown_at + period, shown_at + period - frame.time
             if count > MAX_FRAME_RATE * (1 + time - first):
-                raise TalkingError(f"{path}: the video is over the limit of {MAX_FRAME_RATE} frames a second.")
+                raise InputError(path, f"the video is over the limit of {MAX_FRAME_RATE} frames a second.")
             yield shown_at, (shown_at + time) / 2, partial(view, shown)
             shown, shown_at = frame, time
         yield shown_at, shown_at + period / 2, partial(view, shown)
@@ -76,7 +76,7 @@ def _showings(path: PathLike, longest: float) -> Generator[tuple[float, float, P
 
 def _check_size(path: PathLike, width: int, height: int) -> None:
     if max(width, height) > MAX_FRAME_SIDE:
-        raise TalkingError(f"{path}: the video is {width}x{height}, over the limit of {MAX_FRAME_SIDE} pixels a side.")
+        raise InputError(path, f"the video is {width}x{height}, over the limit of {MAX_FRAME_SIDE} pixels a side.")
 
 
 def _viewer(first: av.VideoFrame, size: tuple[int, int]) -> Callable[[av.VideoFrame], np.ndarray]:

@@ -18,7 +18,7 @@ from torch.nn.functional import interpolate, smooth_l1_loss
 from talking.errors import TalkingError
 from talking.face.articulation import OPENING, articulation_of
 from talking.face.pose import TEMPLATE_FILE, Template, to_face_space
-from talking.files import PathLike, output_file, replacing
+from talking.files import PathLike, replacing
 from talking.footage.clips import Clip, find_videos, recipe_of, track_clips
 from talking.media.audio import FPS, SAMPLES_PER_FRAME
 from talking.models import processes
@@ -31,7 +31,7 @@ from talking.speech_training.template import build_template
 from talking.threads import torch_in_order
 from talking.training.loop import TrainingModule, train
 from talking.training.rows import stored_rows
-from talking.training.settings import work_folder
+from talking.training.runs import claim_result, work_folder
 
 _TAKE = np.dtype([("features", "f2", (WINDOW, whisper.FEATURES)), ("values", "f4", (WINDOW, 4))])
 
@@ -108,15 +108,16 @@ def train_speech(
     settings: SpeechSettings,
     progress: Progress = silent,
     report: Callable[[str], None] = print,
+    overwrite: bool = False,
 ) -> Path:
     """Write a speech model and face template to the folder `output`."""
-    output = output_file(Path(output) / "speech.json").parent
+    output = claim_result(Path(output) / "speech.json", overwrite).parent
     videos, every = find_videos(footage), settings.hold_out_every
     held_out = videos[::every] if every and len(videos) > every else []
     videos = [video for video in videos if video not in held_out]
     recipe = recipe_of(videos) | asdict(settings)
     with processes().main_process_first():
-        work = work_folder(output, recipe)
+        work = work_folder(output, recipe, overwrite=overwrite)
         clips, notes = track_clips(videos, progress)
         if not (tracks := [clip.points[run] for clip in clips for run in _runs(clip)]):
             raise TalkingError("No clip shows the face for half a second without a break.")

@@ -1,8 +1,7 @@
-"""A trainer's settings, and the folder in which a run keeps its work."""
+"""A trainer's settings."""
 
 import dataclasses
 import io
-import json
 import math
 import tomllib
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 from charset_normalizer import from_path
 
 from talking.errors import TalkingError
-from talking.files import PRESETS, PathLike, input_file, output_file, replacing
+from talking.files import PRESETS, PathLike, input_file
 
 S = TypeVar("S")
 
@@ -82,20 +81,3 @@ def require_ranges(settings: Any, **ranges: tuple[float, float]) -> None:
     for name, (low, high) in ranges.items():
         if not low <= getattr(settings, name) <= high:
             raise TalkingError(f"The setting {name} must be from {low} to {high}, not {getattr(settings, name)}.")
-
-
-def work_folder(output: Path, recipe: dict[str, object], part: str = "") -> Path:
-    """`output` with ".work" added, or its subfolder `part`, claimed for this `recipe` of footage and settings."""
-    output, text = output.resolve(), json.dumps(recipe, indent=1)
-    record = output.with_name(f"{output.name}.work") / part / "recipe.json"
-    # A run that saved nothing has no claim, so that a mistake in the settings can simply be put right.
-    if record.exists() and any(path.suffix in (".safetensors", ".rows") for path in record.parent.rglob("[!.]*")):
-        before, now = json.loads(record.read_text("utf-8")), json.loads(text)
-        if changed := [name for name in now if before.get(name) != now[name]]:
-            raise TalkingError(
-                f"{record.parent} holds a run with other footage or settings ({', '.join(changed)}). "
-                "Choose another output folder, or delete that one to start again."
-            )
-    with replacing(output_file(record)) as draft:
-        draft.write_text(text)
-    return record.parent

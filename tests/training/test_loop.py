@@ -12,7 +12,8 @@ from talking.progress import silent
 from talking.speech_training.settings import SpeechSettings
 from talking.training import loop
 from talking.training.rows import stored_rows
-from talking.training.settings import read_settings, work_folder
+from talking.training.runs import work_folder
+from talking.training.settings import read_settings
 
 
 class Line(loop.TrainingModule):

@@ -19,13 +19,13 @@ from talking.avatar.train.dataset import Dataset, choose_frames, prepare
 from talking.avatar.train.module import AvatarModule
 from talking.avatar.train.settings import AvatarSettings
 from talking.errors import TalkingError
-from talking.files import PathLike, output_file
+from talking.files import PathLike
 from talking.footage.clips import Clip, find_videos, recipe_of, track_clips
 from talking.footage.labels import emotion_label
 from talking.media.audio import FPS
-from talking.progress import Progress, reporting, silent
+from talking.progress import Progress, TerminalHint, reporting, silent
 from talking.training.loop import train
-from talking.training.settings import work_folder
+from talking.training.runs import claim_result, work_folder
 
 _SECONDS_A_STEP = {"cpu": 0.06, "cuda": 0.028}  # at 512 px, on two cores and on an H100
 
@@ -37,6 +37,7 @@ def train_avatar(
     progress: Progress = silent,
     report: Callable[[str], None] = print,
     stylised: Sequence[PathLike] = (),
+    overwrite: bool = False,
 ) -> Path:
     """Train an avatar into the folder `output`, or carry on with one. `output`.work holds checkpoints and previews.
 
@@ -45,15 +46,14 @@ def train_avatar(
     settings, state = settings or AvatarSettings(), models.processes()
     if stylised and not settings.style_steps:
         raise TalkingError("Stylised videos are learned in the third stage, so style_steps cannot be 0.")
-    videos, folder = find_videos(footage), output_file(Path(output) / "avatar.json").parent
+    videos, folder = find_videos(footage), claim_result(Path(output) / "avatar.json", overwrite).parent
     with state.main_process_first():
         clips, notes = track_clips(videos, progress)
         styled = {
             Path(source).resolve().stem.lower(): track_clips(find_videos([source]), progress)[0] for source in stylised
         }
-        work = work_folder(
-            folder, recipe_of(videos + [clip.path for each in styled.values() for clip in each]) | asdict(settings)
-        )
+        recipe = recipe_of(videos + [clip.path for each in styled.values() for clip in each]) | asdict(settings)
+        work = work_folder(folder, recipe, overwrite=overwrite)
         wanted = choose_frames(clips, settings.most_frames)
         clips, wanted = (
             [c for c, keep in zip(clips, wanted, strict=True) if keep.any()],
@@ -121,7 +121,8 @@ def _findings(
         + ", ".join(f"{count} {label}" for label, count in labels.most_common())
         + ".",
         *(["That is under 10 s; more footage gives a better mouth."] if found < 10 * FPS else []),
-        f"Training takes about {max(1, round(seconds / 60))} min. Previews appear in {work / 'previews'}.",
+        f"Training takes about {max(1, round(seconds / 60))} min.",
+        TerminalHint(f"Previews appear in {work / 'previews'}."),
     ]
 
 

@@ -11,7 +11,7 @@ import torch
 
 from talking import models
 from talking.errors import TalkingError
-from talking.files import PathLike, cache_folder, output_file
+from talking.files import PathLike, cache_folder
 from talking.footage.clips import find_videos
 from talking.footage.shots import digest, hold_out, prepare_shots
 from talking.portrait.enhancer_training.faces import Faces, cut_faces
@@ -24,7 +24,8 @@ from talking.portrait.hallo2.config import RestorerConfig
 from talking.portrait.hallo2.restorer import Restorer
 from talking.progress import Progress, reporting, silent
 from talking.training.loop import train
-from talking.training.settings import reshaped, work_folder
+from talking.training.runs import claim_result, work_folder
+from talking.training.settings import reshaped
 
 
 def train_enhancer(
@@ -34,6 +35,7 @@ def train_enhancer(
     checkpoint: PathLike | None = None,
     progress: Progress = silent,
     report: Callable[[str], None] = print,
+    overwrite: bool = False,
 ) -> Path:
     """Train the 4K stage's restorer into the folder `output`, from `checkpoint` or else the released weights."""
     output, videos, group = Path(output), find_videos(footage), models.processes()
@@ -43,7 +45,7 @@ def train_enhancer(
     with group.main_process_first():
         names = [] if settings.scratch else ["restorer", "codebook"] if settings.code_steps else ["restorer"]
         starts = {name: source.file(name) for name in names}
-        output_file(own_path(output, "restorer"), starts.get("restorer"))
+        claim_result(own_path(output, "restorer"), overwrite, starts.get("restorer"))
         if settings.codebook_steps or settings.fusion_steps:
             models.locate("resnet")
     torch.manual_seed(settings.seed)
@@ -56,7 +58,7 @@ def train_enhancer(
         report(note)
     recipe = {"footage": digest(shots), "start": [fingerprint(file) for file in starts.values()]}
     with group.main_process_first():
-        work, faces = work_folder(output, recipe | asdict(settings), "enhancer"), Faces(shots, settings)
+        work, faces = work_folder(output, recipe | asdict(settings), "enhancer", overwrite), Faces(shots, settings)
 
     def run(number: int, name: str, make: Callable[[], Stage]) -> None:
         torch.manual_seed(settings.seed + number)  # for a new critic

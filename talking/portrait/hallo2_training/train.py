@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from talking.errors import TalkingError
-from talking.files import PathLike, output_file
+from talking.files import PathLike
 from talking.footage.clips import find_videos
 from talking.footage.shots import digest, hold_out, prepare_shots
 from talking.models import processes
@@ -29,7 +29,8 @@ from talking.portrait.hallo2_training.preparation import Preparation
 from talking.portrait.hallo2_training.settings import Hallo2Settings
 from talking.progress import Progress, silent
 from talking.training.loop import train
-from talking.training.settings import reshaped, work_folder
+from talking.training.runs import claim_result, work_folder
+from talking.training.settings import reshaped
 
 _FREE = ("size", "clip_frames", "uses_identity")  # no tensor's shape depends on these
 
@@ -42,6 +43,7 @@ def train_hallo2(
     adapter: PathLike | None = None,
     progress: Progress = silent,
     report: Callable[[str], None] = print,
+    overwrite: bool = False,
 ) -> Path:
     """Train into the folder `output`, for `talking portrait --checkpoint`, or carry on with that.
 
@@ -55,8 +57,10 @@ def train_hallo2(
     with group.main_process_first():
         config = _config(frozen, settings)
         start = None if settings.scratch else frozen.checkpoint.file("hallo2")
-        output_file(own_path(output, "hallo2") if settings.changes_network else output / "adapter.safetensors", start)
-        output_file(output / "adapter.safetensors", adapter)
+        if settings.changes_network:
+            claim_result(own_path(output, "hallo2"), overwrite, start)
+        if captions:
+            claim_result(output / "adapter.safetensors", overwrite, frozen.runtime.adapter)
         if adapter and stored_config(Path(adapter), AdapterConfig).widths != config.attending_widths:
             raise TalkingError(f"{adapter}: the adapter was made for a model of another shape.")
         preparation = Preparation(frozen, config, settings.patch_drop, settings.motion_stride)
@@ -75,7 +79,7 @@ def train_hallo2(
         "start": [fingerprint(Path(file)) for file in (start, adapter) if file],
     }
     with group.main_process_first():
-        work = work_folder(output, recipe | asdict(settings), "hallo2")
+        work = work_folder(output, recipe | asdict(settings), "hallo2", overwrite)
 
     torch.manual_seed(settings.seed)
     network = weights.load(AnimationNetwork, config, start) if start else _untrained(config)
