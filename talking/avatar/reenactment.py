@@ -10,7 +10,7 @@ from talking.avatar.train.tracking import TrackedClip, body_in, track_crops
 from talking.face import landmarks
 from talking.face.articulation import eye_opening
 from talking.footage.clips import Clip
-from talking.footage.sync import synchronised
+from talking.footage.sync import synchronise
 from talking.motion.stream import at_rest
 
 
@@ -34,7 +34,7 @@ def reenact(
     rig, (body, head) = avatar.rig, avatar.rest_poses()
     seen = track_crops(clip, avatar.about.size, rig.neutral)
     expression = seen.expression(rig)
-    articulation = synchronised(clip)[0] * avatar.articulation_gain.cpu().numpy() if by_ear else seen.articulation
+    articulation = synchronise([clip])[0][0] * avatar.articulation_gain.cpu().numpy() if by_ear else seen.articulation
     blink = (1 - eye_opening(seen.faces) / eye_opening(rig.neutral + expression)).clip(0, 1)
     faces = rig(articulation, expression, blink, seen.gaze(rig))
     bodies = body_in(pictures, resting_picture(avatar), head.apply(rig.neutral)[landmarks.CHIN, 1], body)

@@ -53,6 +53,10 @@ def find_videos(sources: Sequence[PathLike]) -> list[Path]:
     return list(dict.fromkeys(videos))
 
 
+def listed(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
 def recipe_of(videos: Sequence[Path]) -> dict[str, object]:
     """What identifies this footage to a run that resumes."""
     return {"footage": hashlib.sha256("".join(map(fingerprint, videos)).encode()).hexdigest()}

@@ -57,6 +57,7 @@ class Record:
     frames: int
     most_faces: int
     enlarged: bool  # to over twice its size
+    sync_unconfirmed: bool = False
 
 
 def find_shots(video: Path, points: np.ndarray) -> list[tuple[int, int]]:
@@ -146,6 +147,9 @@ def _notes(shots: list[Shot], records: list[Record], faults: list[str], cache: P
             record.most_faces > 1 for record in records
         ),
         "Videos that were enlarged to over twice their size, which teaches blur: {}.": sum(r.enlarged for r in records),
+        "Videos too short to confirm that their sound belongs to their lips, which were used all the same: {}.": sum(
+            record.sync_unconfirmed for record in records
+        ),
     }
     return [
         *(f"Left out {fault}" for fault in faults),

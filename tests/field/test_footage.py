@@ -11,7 +11,7 @@ from talking.avatar.look import Look
 from talking.avatar.pipeline import stage_look
 from talking.footage import clips
 from talking.footage.clips import track_clip, track_clips
-from talking.footage.sync import advanced, correlation, lip_opening, synchronised
+from talking.footage.sync import advanced, correlation, lip_opening, synchronise
 from talking.motion.stream import animate
 from talking.speech.model import articulate
 from tests.field.makers import greys, halved, video_file
@@ -70,8 +70,8 @@ def footage(tmp_path_factory, film):
 @pytest.mark.parametrize("name", CAMERAS)
 def test_lips_and_sound_stay_in_step(footage, name):
     clip = track_clip(footage / name)
-    heard, offset = synchronised(clip)
-    assert abs(offset) <= 1 and correlation(lip_opening(clip.points)[clip.found], heard[clip.found, 1]) > 0.75
+    [(heard, sync)] = synchronise([clip])
+    assert abs(sync.offset) <= 1 and correlation(lip_opening(clip.points)[clip.found], heard[clip.found, 1]) > 0.75
     assert len(list(clip.frames())) == len(clip.points) <= clip.sound.frames + 1
     assert (~clip.found).sum() == {"late picture.mp4": 12, "face leaves.mp4": 5}.get(name, 0)
 

@@ -17,7 +17,7 @@ from talking.face.pose import Pose, template
 from talking.face.rig import Rig
 from talking.footage.clips import Clip
 from talking.footage.labels import emotion_label
-from talking.footage.sync import synchronised
+from talking.footage.sync import Sync, synchronise
 from talking.media.images import warp
 from talking.progress import Progress, reporting
 from talking.training.rows import stored_rows
@@ -44,7 +44,11 @@ class Dataset:
     emotions: dict[str, np.ndarray]  # [478, 3] each
     reference: int  # the frame that the Gaussians are laid on
     other_hair: np.ndarray  # bool [n]: the hair is not as in the reference, so only the face is learned
-    offsets: list[float]  # frames by which each clip's sound trailed
+    syncs: list[Sync]  # of each clip
+
+    @property
+    def offsets(self) -> list[float]:
+        return [sync.offset for sync in self.syncs]
 
 
 def choose_frames(clips: list[Clip], most: int) -> list[np.ndarray]:
@@ -78,7 +82,7 @@ def prepare(clips: list[Clip], wanted: list[np.ndarray], size: int, work: Path, 
     labels = [emotion_label(clip.path) for clip in clips]
     rig = _fit_rig(tracks, labels)
     expressions = [track.expression(rig) for track in tracks]
-    heard, offsets = zip(*reporting(map(synchronised, clips), "Synchronising", len(clips), progress), strict=True)
+    heard, syncs = zip(*synchronise(reporting(clips, "Synchronising", len(clips), progress)), strict=True)
 
     def rows(each_clip: list[np.ndarray]) -> np.ndarray:
         return np.concatenate([values[keep[only]] for values, keep, only in zip(each_clip, wanted, near, strict=True)])
@@ -96,11 +100,11 @@ def prepare(clips: list[Clip], wanted: list[np.ndarray], size: int, work: Path, 
         for name in EMOTIONS
         if name in labels and name != "neutral"
     }
-    articulation_gain = _articulation_gain(
-        articulation, rows([values[only] for values, only in zip(heard, near, strict=True)])
-    )
+    in_step = np.array([sync.verdict == "match" for sync in syncs])[sources[:, 0]]
+    heard_rows = rows([values[only] for values, only in zip(heard, near, strict=True)])
+    articulation_gain = _articulation_gain(articulation[in_step], heard_rows[in_step])
     parts = pictures, pixels, faces, articulation, rows(expressions), head, body, rig, articulation_gain, emotions
-    return Dataset(clips, sources, *parts, reference, other_hair, list(offsets))
+    return Dataset(clips, sources, *parts, reference, other_hair, list(syncs))
 
 
 def _typical(name: str, expressions: np.ndarray) -> np.ndarray:

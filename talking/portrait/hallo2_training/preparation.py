@@ -23,8 +23,8 @@ from torch import Tensor
 
 from talking.files import cache_folder, replacing
 from talking.footage.clips import track_clip
-from talking.footage.shots import Record, find_shots, leaving_out, missing_shots, shot_file
-from talking.footage.sync import synchronised
+from talking.footage.shots import Record, UnusableVideo, find_shots, leaving_out, missing_shots, shot_file
+from talking.footage.sync import MISMATCH, synchronise
 from talking.media.audio import SAMPLES_PER_FRAME
 from talking.models import MODELS
 from talking.portrait.hallo2 import framing, sampler
@@ -65,7 +65,10 @@ class Preparation:
         with leaving_out(video):
             clip = track_clip(video)
         spans = find_shots(video, clip.points[: clip.sound.frames])
-        samples, late = clip.sound.read(), round(synchronised(clip)[1] * SAMPLES_PER_FRAME)
+        [(_, sync)] = synchronise([clip])
+        if sync.verdict == "mismatch":
+            raise UnusableVideo(f"{video}: {MISMATCH}.")
+        samples, late = clip.sound.read(), round(sync.offset * SAMPLES_PER_FRAME)
         for span, frames in missing_shots(folder, spans, clip.frames()):
             wanted = np.arange(span.start * SAMPLES_PER_FRAME, span.stop * SAMPLES_PER_FRAME) + late
             with self._alone:
@@ -74,7 +77,8 @@ class Preparation:
             with replacing(shot_file(folder, span.start)) as draft:
                 draft.write_bytes(save({name: tensor.contiguous() for name, tensor in tensors.items()}))
         face = np.ptp(clip.points[spans[0][0], :, 1])
-        return Record(spans, len(clip.points), clip.most_faces, bool(2 * face < framing.FACE_SHARE * self._config.size))
+        enlarged = bool(2 * face < framing.FACE_SHARE * self._config.size)
+        return Record(spans, len(clip.points), clip.most_faces, enlarged, sync.verdict == "unconfirmed")
 
     def _pictures(self, frames: Iterator[np.ndarray], points: np.ndarray) -> dict[str, Tensor]:
         size, first = self._config.size, next(frames)
