@@ -4,7 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from talking.errors import TalkingError
+from talking.files import place_kernel_cache
 from talking.result import Result
+from talking.threads import share_cpu_quota
 
 if TYPE_CHECKING:
     from talking.avatar.render import render_avatar
@@ -13,6 +15,10 @@ if TYPE_CHECKING:
 __all__ = ["Result", "TalkingError", "render_avatar", "render_portrait"]
 
 _LAZY = {"render_avatar": "talking.avatar.render", "render_portrait": "talking.portrait.render"}
+
+# Here, because numba and torch read these settings as they are imported.
+place_kernel_cache()
+share_cpu_quota()
 
 
 def __getattr__(name: str) -> Any:

@@ -17,7 +17,16 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock
 
 from talking.errors import TalkingError
-from talking.files import PathLike, WriteError, cache_folder, replacing, scratch, writing
+from talking.files import (
+    PathLike,
+    WriteError,
+    cache_folder,
+    replacing,
+    scratch,
+    usual_cache,
+    writable_or_temporary,
+    writing,
+)
 
 if TYPE_CHECKING:
     import torch
@@ -97,13 +106,21 @@ def cached(name: str, named: PathLike | None = None) -> Path | None:
     if root := os.environ.get("TALKING_MODELS"):
         folders.append(Path(root) / name)
     if "==" in model.source:
-        folders.append(cache_folder(name))
+        folders += [usual_cache() / name, writable_or_temporary(usual_cache() / name, name)]
     else:
-        from huggingface_hub import try_to_load_from_cache
+        from huggingface_hub import constants, try_to_load_from_cache
 
-        if isinstance(first := try_to_load_from_cache(model.source, model.files[0]), str):
-            folders.append(Path(first).parents[model.files[0].count("/")])
-    return next((folder for folder in folders if all((folder / file).is_file() for file in model.files)), None)
+        for cache in (Path(constants.HF_HUB_CACHE), _hub_cache()):
+            if isinstance(first := try_to_load_from_cache(model.source, model.files[0], cache), str):
+                folders.append(Path(first).parents[model.files[0].count("/")])
+    return next((folder for folder in folders if all(os.access(folder / file, os.R_OK) for file in model.files)), None)
+
+
+def _hub_cache() -> Path:
+    """Where downloads go: Hugging Face's own cache, unless that is read-only."""
+    from huggingface_hub import constants
+
+    return writable_or_temporary(Path(constants.HF_HUB_CACHE), "hub")
 
 
 def locate(name: str, named: PathLike | None = None) -> Path:
@@ -135,14 +152,17 @@ def _from_hub(model: Model) -> Path:
     from huggingface_hub import constants, hf_hub_download
     from huggingface_hub.file_download import repo_folder_name
 
-    cache, repository = Path(constants.HF_HUB_CACHE), repo_folder_name(repo_id=model.source, repo_type="model")
+    cache, repository = _hub_cache(), repo_folder_name(repo_id=model.source, repo_type="model")
+    os.environ["HF_XET_CACHE"] = str(writable_or_temporary(Path(constants.HF_XET_CACHE), "xet"))
+    # The client fails on a token that it may not read, as in another user's home.
+    token = None if os.access(constants.HF_TOKEN_PATH, os.R_OK) else os.environ.get("HF_TOKEN", False)
     # The hub's client neither resumes nor deletes what a killed download left. A live one holds this lock.
     for part in (cache / repository / "blobs").glob("*.incomplete"):
         lock = cache / ".locks" / repository / f"{part.name.split('.')[0]}.lock"
         with suppress(OSError), FileLock(lock, blocking=False):
             part.unlink()
     try:
-        paths = [hf_hub_download(model.source, file) for file in model.files]
+        paths = [hf_hub_download(model.source, file, cache_dir=cache, token=token) for file in model.files]
     except (OSError, RuntimeError) as error:
         _blame_disk(str(error), cache / repository)
         raise
@@ -151,7 +171,7 @@ def _from_hub(model: Model) -> Path:
 
 def _from_wheel(name: str) -> Path:
     """Google publishes the face models only inside a wheel, whose own dependencies we do not want."""
-    folder = cache_folder(name)
+    folder = cache_folder(name, private=False)  # one user may fetch models for all
     with writing(folder), FileLock(folder / "lock"), scratch(folder) as downloads:
         if cached(name):
             return folder
@@ -196,7 +216,9 @@ def processes() -> "PartialState":
 
     # Without the flag, each process on a machine with no GPU believes that it is the only one.
     # One process may wait hours for another to prepare footage or to animate.
-    return PartialState(cpu=not torch.accelerator.is_available(), timeout=timedelta(days=7))
+    # Apple's GPU counts as none: two threads that use it at once can kill the process.
+    on_cpu = not torch.accelerator.is_available() or torch.backends.mps.is_available()
+    return PartialState(cpu=on_cpu, timeout=timedelta(days=7))
 
 
 def choose_device(name: str | None = None) -> "torch.device":

@@ -1,20 +1,44 @@
 """Ordered, bounded work on threads. The kernels release the GIL, and plain threads survive a fork where OpenMP dies."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
-
-import numpy as np
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # After one large block is freed, glibc keeps blocks up to that size, instead of mapping fresh pages for every frame.
-np.empty(30 << 20, np.uint8)
+bytes(30 << 20)
 
-CORES = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 16)
+
+def cpu_quota(root: Path = Path("/")) -> float:
+    """How many cores' worth of time this process's container or service may use: infinite, if no cgroup limits it."""
+    groups, quotas = root / "sys/fs/cgroup", [math.inf]
+    own = Path()
+    with suppress(OSError, IndexError):
+        own = Path((root / "proc/self/cgroup").read_text().split("0::/")[1].strip())
+    version_1 = [groups / "cpu/cpu.cfs_quota_us", groups / "cpu/cpu.cfs_period_us"]
+    for files in [version_1, *([groups / group / "cpu.max"] for group in (own, *own.parents))]:
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join(file.read_text() for file in files).split())  # no limit is "max" or -1
+            quotas.append(quota / period if quota > 0 else math.inf)
+    return min(quotas)
+
+
+_VISIBLE_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_ALLOWED_CORES = math.ceil(min(_VISIBLE_CORES, cpu_quota()))
+CORES = min(_ALLOWED_CORES, 16)
+
+
+def share_cpu_quota() -> None:
+    """Torch and OpenBLAS start a thread for each of the host's cores unless they are told, before they are imported."""
+    if _ALLOWED_CORES < _VISIBLE_CORES:
+        os.environ.setdefault("OMP_NUM_THREADS", str(_ALLOWED_CORES))
 
 
 def in_order(work: Callable[[T], R], items: Iterable[T], workers: int = CORES) -> Iterator[R]:

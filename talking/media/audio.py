@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from talking.errors import InputError
-from talking.files import PathLike
+from talking.files import PathLike, input_file
 from talking.media.container import MAX_SECONDS, check_length, open_track
 
 FPS = 25
@@ -23,16 +23,22 @@ class Sound:
     """Opening decodes the whole track once, so that a fault shows before any long work and the length is exact."""
 
     def __init__(self, path: PathLike, longest: float = MAX_SECONDS) -> None:
-        self.path, self._longest = Path(path), longest
+        self.path, self._longest = input_file(path, remember=False), longest
         self.seconds, self.start, self.rate, self.channels = 0.0, 0.0, 0, 0
+        try:
+            self._measure()
+        except InputError as error:  # a pipe goes by its own name, and not by its copy's
+            raise InputError(Path(path), error.cause) from error
+
+    def _measure(self) -> None:
         for gap, frame in self._decoded():
             if not self.rate:
                 self.start, self.rate = frame.time or 0.0, frame.rate
             self.seconds += gap + frame.samples / frame.rate
             self.channels = max(self.channels, frame.layout.nb_channels)
-            check_length(path, self.seconds, longest)
+            check_length(self.path, self.seconds, self._longest)
         if self.seconds < 0.005:
-            raise InputError(path, "the sound track is empty.")
+            raise InputError(self.path, "the sound track is empty.")
         next(self.samples())  # channels that cannot be mixed show here
 
     @property

@@ -3,7 +3,6 @@
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, Literal
 
 import av
@@ -53,7 +52,7 @@ def open_track(path: PathLike, kind: Literal["audio", "video"], longest: float) 
             path, _declared_seconds(container, stream) - (container.start_time or 0) / av.time_base - 1, longest
         )
         if container.format.name in ("wav", "avi"):
-            _check_riff(Path(path))
+            _check_riff(path)
         yield stream, _decoded(container, stream, path)
 
 
@@ -72,12 +71,12 @@ def _declared_seconds(container: InputContainer, stream: Stream) -> float:
     return float((stream.duration or 0) * (stream.time_base or 0)) if exact else 0
 
 
-def _check_riff(path: Path) -> None:
+def _check_riff(path: PathLike) -> None:
     """FFmpeg takes the length of a short WAV or AVI file from its size, and so hides the loss."""
-    with path.open("rb") as file:
+    with input_file(path).open("rb") as file:
         tag, declared = struct.unpack("<4sI", file.read(8))
     if tag == b"RIFF" and declared < _PLACEHOLDER:
-        _check_bytes(path, path.stat().st_size, declared)
+        _check_bytes(path, input_file(path).stat().st_size, declared)
 
 
 def _check_bytes(path: PathLike, held: int, declared: float) -> None:
@@ -96,7 +95,7 @@ def _decoded(container: InputContainer, stream: Stream, path: PathLike) -> Itera
         if container.format.name == "mp3" and not good and packet.pos and container.duration:
             # An estimated length comes from the file's size, so only a Xing or Info header can promise more.
             promised = container.duration / av.time_base * (stream.codec_context.bit_rate or 0) / 8
-            _check_bytes(path, Path(path).stat().st_size - packet.pos, promised)
+            _check_bytes(path, input_file(path).stat().st_size - packet.pos, promised)
         try:
             yield from packet.decode()
             good += 1
