@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from talking import TalkingError
-from talking.files import output_file
+from talking.files import EXAMPLES, output_file
 from talking.footage.sync import correlation
 from talking.media.audio import Sound
 from talking.media.images import read_image
@@ -86,6 +86,28 @@ def test_video_is_playable_tagged_and_keeps_the_sound(tmp_path, save_sound, said
         assert (audio.name, audio.rate, audio.channels) == ("aac", 44_100, 2)
         assert "AI-generated" in file.metadata["comment"] and file.metadata["copyright"] == "a credit"
     assert correlation(Sound(tmp_path / "a: b.mp4").read()[:48_000], said) > 0.98
+
+
+def test_transparent_video_is_quantised_and_not_padded_to_a_fixed_rate(tmp_path):
+    picture = np.dstack([read_image(EXAMPLES / "portrait.jpg", 256), np.full((256, 205), 128, np.uint8)])
+    write_video(tmp_path / "clear.mov", [picture], None)
+    with av.open(tmp_path / "clear.mov") as file:
+        assert np.abs(next(file.decode(video=0)).to_ndarray(format="rgba") - picture.astype(int)).mean() < 1
+    assert (tmp_path / "clear.mov").stat().st_size < 30_000
+
+
+@pytest.mark.parametrize(
+    ("size", "matrix", "tag"),
+    [((1280, 720), "ITU709", 2), ((720, 1280), "ITU709", 2), ((720, 576), "ITU601", 2), ((1280, 720), "ITU601", 6)],
+)
+def test_colour_follows_the_tag_or_else_the_size(tmp_path, size, matrix, tag):
+    picture = np.full((size[1], size[0], 3), (220, 60, 40), np.uint8)
+    frame = av.VideoFrame.from_ndarray(picture, "rgb24").reformat(format="yuv420p", dst_colorspace=matrix)
+    with av.open(tmp_path / "in.mp4", "w") as file:
+        stream = file.add_stream("libx264", 25, {"preset": "ultrafast"}, width=size[0], height=size[1])
+        stream.codec_context.colorspace = frame.colorspace = tag
+        file.mux([*stream.encode(frame), *stream.encode()])
+    assert next(read_frames(tmp_path / "in.mp4"))[9, 9] == pytest.approx([220, 60, 40], abs=3)
 
 
 def test_segments_join_in_order(tmp_path, spoken):

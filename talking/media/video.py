@@ -7,7 +7,7 @@ from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import ColorPrimaries, ColorTrc
+from av.video.reformatter import ColorPrimaries, Colorspace, ColorTrc
 
 from talking.errors import InputError
 from talking.files import PathLike
@@ -17,6 +17,8 @@ from talking.media.container import MAX_FRAME_SIDE, MAX_SECONDS, check_length, o
 MAX_TRACKED_SECONDS = 3600  # of a video whose face's points are all held in memory
 MAX_FRAME_RATE = 1000
 
+_UNTAGGED = 2  # FFmpeg's number for it
+_HD_SIDE = 1280  # from this long side up, players take untagged colour for BT.709, and below it for BT.601
 _HDR = (ColorTrc.ARIB_STD_B67, ColorTrc.SMPTE2084)
 _TO_SDR: dict[str, Any] = {"dst_color_trc": ColorTrc.BT709, "dst_color_primaries": ColorPrimaries.BT709}
 
@@ -86,6 +88,8 @@ def _viewer(first: av.VideoFrame, size: tuple[int, int]) -> Callable[[av.VideoFr
     on_its_side = abs(b) > abs(a)
     across, down = (-1 if sign < 0 else 1 for sign in ((c, b) if on_its_side else (a, d)))
     colours = _TO_SDR if first.color_trc in _HDR else {}
+    if first.colorspace == _UNTAGGED and max(first.width, first.height) >= _HD_SIDE:
+        colours = colours | {"src_colorspace": Colorspace.ITU709}
 
     def view(frame: av.VideoFrame) -> np.ndarray:
         pixels = frame.to_ndarray(format="rgb24", width=size[0], height=size[1], **colours)

@@ -21,6 +21,7 @@ _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _BT601, _BT709, _SRGB, _LIMITED = 6, 1, 13, 1  # FFmpeg's numbers for colour tags
 # x264's AVX-512 rate control reads memory that it never set, so equal frames could give unequal files.
 _H264 = {"preset": "veryfast", "crf": "19", "x264-params": "cpu-independent=1"}
+_PRORES = {"profile": "4444", "global_quality": str(6 * 118)}  # a fixed quantiser of 6, in FFmpeg's units
 _FRAGMENTED = {"movflags": "delay_moov+default_base_moof", "frag_duration": "400000", "flush_packets": "1"}
 
 Mux = Callable[[Sequence[av.Packet]], None]
@@ -116,7 +117,7 @@ def _picture(pixels: np.ndarray) -> av.VideoFrame:
 
 def _video_stream(container: OutputContainer, first: av.VideoFrame, transparent: bool) -> av.VideoStream:
     if transparent:
-        stream = container.add_stream("prores_ks", FPS, {"profile": "4444", "qscale": "6"})
+        stream = container.add_stream("prores_ks", FPS, _PRORES)
     else:
         stream = container.add_stream("libx264", FPS, _H264)
     assert isinstance(stream, av.VideoStream)
