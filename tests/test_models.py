@@ -23,6 +23,17 @@ def test_a_warm_cache_needs_no_network(monkeypatch, name):
     assert models.locate(name) == folder
 
 
+def test_on_a_mac_auto_means_the_cpu():
+    code = """
+import torch
+torch.accelerator.is_available = torch.backends.mps.is_available = torch.backends.mps.is_built = lambda: True
+torch.accelerator.current_accelerator = lambda *_, **__: torch.device("mps")
+from talking.models import choose_device
+print(choose_device("auto"))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "cpu\n"
+
+
 def test_an_absent_device_is_named():
     with pytest.raises(TalkingError, match="cuda:99"):
         models.choose_device("cuda:99")
