@@ -10,16 +10,17 @@ from common import EXAMPLES, photo_file, speech_file, timed
 from PIL import Image
 
 from talking import render_avatar, render_portrait
-from talking.avatar.look import Look
-from talking.avatar.pipeline import stage_look
-from talking.avatar.render import export_ply, speak
+from talking.avatar.pipeline import AvatarPipeline
+from talking.avatar.render import export_ply
 from talking.avatar.sweep import render_sweep
+from talking.face.expressions import expression_code
 from talking.media.audio import Sound
 from talking.media.writer import write_video
 from talking.models import choose_device
-from talking.portrait.instant import engine as instant
+from talking.motion.stream import motion_for
+from talking.options import AvatarOptions, MotionOptions
+from talking.portrait.instant.engine import InstantPipeline
 from talking.portrait.plan import plan_portrait
-from talking.speech.model import articulate
 
 BLEND = {"emotion_b": "sad", "emotion_weight": 0.5, "style_b": "pencil", "style_weight": 0.5, "keep_colour": True}
 # Each with its seconds of speech.
@@ -51,31 +52,32 @@ def report(name, sound, output, whole, setting_up, hear, draw):
 
 
 def avatar(folder, name, seconds, controls):
-    look, sound = Look(**controls), Sound(speech_file(folder, seconds))
-    output, pipeline = folder / ("out.mov" if look.transparent else "out.mp4"), stage_look(look)
-    whole, setting_up = timed(render_avatar, sound.path, output, **controls), timed(stage_look, look)
+    look, sound = AvatarOptions(**controls), Sound(speech_file(folder, seconds))
+    output, pipeline = folder / ("out.mov" if look.transparent else "out.mp4"), AvatarPipeline(look)
+    whole, setting_up = timed(render_avatar, sound.path, output, **controls), timed(AvatarPipeline, look)
     report(
         f"avatar, {name}",
         sound,
         output,
         whole,
         setting_up,
-        lambda: speak(pipeline, sound, sound.frames, 0),
-        pipeline.frames,
+        lambda: motion_for(sound, sound.frames, pipeline.timeline, MotionOptions(), pipeline.device),
+        pipeline,
     )
 
 
 def portrait(folder, name, seconds, size, options):
     inputs, output = (photo_file(folder, size), speech_file(folder, seconds)), folder / "out.mp4"
     plan = plan_portrait(*inputs, engine="instant", **options)
+    timeline = expression_code(plan.reading.emotions)[None]
     report(
         f"instant, {name}",
         plan.sound,
         output,
         timed(render_portrait, *inputs, output, engine="instant", **options),
         timed(plan_portrait, *inputs, engine="instant", **options),
-        lambda: articulate(plan.sound.samples(), plan.sound.frames, choose_device()),
-        lambda heard: instant.frames(plan.portrait, heard, plan.reading, 0),
+        lambda: motion_for(plan.sound, plan.sound.frames, timeline, plan.options, choose_device()),
+        lambda heard: InstantPipeline(plan.portrait)(heard),
     )
 
 
@@ -84,9 +86,9 @@ def once_each(folder):
     picture[0, 0] = np.random.default_rng().integers(256, size=3)  # so that the cache has not seen it
     Image.fromarray(picture).save(folder / "style.png")
     for turn in ("a new style", "the same style again"):
-        print(f"{turn}: {timed(stage_look, Look(style=folder / 'style.png')):.2f} s")
-    print(f"a still: {timed(lambda: stage_look(Look(emotion='sad', style='oil')).still()):.2f} s")
-    print(f"a PLY: {timed(export_ply, Look(), folder / 'head.ply'):.2f} s")
+        print(f"{turn}: {timed(AvatarPipeline, AvatarOptions(style=folder / 'style.png')):.2f} s")
+    print(f"a still: {timed(lambda: AvatarPipeline(AvatarOptions(emotion='sad', style='oil')).still()):.2f} s")
+    print(f"a PLY: {timed(export_ply, AvatarOptions(), folder / 'head.ply'):.2f} s")
     sweep = timed(render_sweep, speech_file(folder, 3), folder / "out.mp4", across=["yaw"])
     print(f"a sweep of five angles, 3 s: {sweep:.2f} s")
 

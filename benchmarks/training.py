@@ -45,9 +45,9 @@ def main(folder, whole):
     measure(train_avatar, footage, AvatarSettings() if whole else AvatarSettings(steps=240, style_steps=50))
     if not whole:
         measure(train_speech, footage, SpeechSettings(steps=100, takes=20))
-        steps = ["appearance_steps=20", "motion_steps=20"]
+        steps = {"appearance_steps": 20, "motion_steps": 20}
         measure(train_hallo2, footage, read_settings(Hallo2Settings, "hallo2-tiny", steps))
-        steps = [f"{stage}_steps=20" for stage in ("codebook", "code", "fusion")]
+        steps = {f"{stage}_steps": 20 for stage in ("codebook", "code", "fusion")}
         measure(train_enhancer, footage, read_settings(EnhancerSettings, "enhancer-tiny", steps))
 
 

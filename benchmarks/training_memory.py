@@ -53,8 +53,8 @@ class Peak(TorchDispatchMode):
         return result
 
 
-def hallo2(preset, moving, *changes):
-    config, settings = AnimationConfig(), read_settings(Hallo2Settings, preset, ["unconditional=0", *changes])
+def hallo2(preset, moving, **changes):
+    config, settings = AnimationConfig(), read_settings(Hallo2Settings, preset, {"unconditional": 0, **changes})
 
     def draw(count, _moving, _random, _device):
         frames, latent = config.clip_frames if moving else 1, (4, config.size // 8, config.size // 8)
@@ -69,7 +69,7 @@ def hallo2(preset, moving, *changes):
     return Hallo2Module(AnimationNetwork(config), adapter, SimpleNamespace(draw=draw), settings, moving, None)
 
 
-def enhancer(preset, stage, *kinds, changes=()):
+def enhancer(preset, stage, *kinds, changes=None):
     config = RestorerConfig()
     faces = SimpleNamespace(draw=lambda count, frames, *_: [torch.empty(count, frames, 3, 512, 512) for _ in "ab"])
     return stage(*(kind(config) for kind in kinds), faces, read_settings(EnhancerSettings, preset, changes))
@@ -78,7 +78,7 @@ def enhancer(preset, stage, *kinds, changes=()):
 STAGES = {
     "stage 1, hallo2-paper": lambda: hallo2("hallo2-paper", False),
     "stage 2, hallo2-paper": lambda: hallo2("hallo2-paper", True),
-    "stage 2, a batch of 1": lambda: hallo2("hallo2-paper", True, "motion_batch=1"),
+    "stage 2, a batch of 1": lambda: hallo2("hallo2-paper", True, motion_batch=1),
     "hallo2-adapter": lambda: hallo2("hallo2-adapter", True),
     "enhancer-paper": lambda: enhancer("enhancer-paper", stages.CodeStage, Restorer, Autoencoder),
     "enhancer-scratch, codebook": lambda: enhancer("enhancer-scratch", stages.CodebookStage, Autoencoder),

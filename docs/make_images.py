@@ -5,21 +5,21 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from talking.avatar.look import Look
-from talking.avatar.pipeline import stage_look
-from talking.avatar.render import speak
+from talking.avatar.pipeline import AvatarPipeline
 from talking.avatar.storage import preset_subjects
 from talking.avatar.style.library import preset_styles
 from talking.avatar.sweep import labelled
 from talking.face.expressions import EMOTIONS
 from talking.media.audio import FPS, Sound
 from talking.media.images import contact_sheet
+from talking.motion.stream import motion_for
+from talking.options import AvatarOptions, MotionOptions
 
 IMAGES, EXAMPLES = Path(__file__).parent / "images", Path(__file__).parents[1] / "examples"
 
 
 def still(**controls):
-    return stage_look(Look(**controls)).still()
+    return AvatarPipeline(AvatarOptions(**controls)).still()
 
 
 def sheet(name, cells, columns):
@@ -29,9 +29,13 @@ def sheet(name, cells, columns):
 
 def demo():
     sound, looks = Sound(EXAMPLES / "speech.mp3"), [{}, {"emotion": "happy", "yaw": 18}, {"style": "oil", "yaw": -14}]
-    stages = [stage_look(Look(size=(280, 330), **controls)) for controls in looks]
+    pipelines = [AvatarPipeline(AvatarOptions(size=(280, 330), **controls)) for controls in looks]
     rows = zip(
-        *(pipeline.frames(speak(pipeline, sound, 5 * FPS, seed)) for seed, pipeline in enumerate(stages)), strict=True
+        *(
+            pipeline(motion_for(sound, 5 * FPS, pipeline.timeline, MotionOptions(seed=seed), pipeline.device))
+            for seed, pipeline in enumerate(pipelines)
+        ),
+        strict=True,
     )
     first, *rest = (Image.fromarray(np.hstack(row)) for row in rows)
     first.save(IMAGES / "demo.webp", save_all=True, append_images=rest, duration=1000 // FPS, quality=68)

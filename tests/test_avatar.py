@@ -10,9 +10,9 @@ from PIL import Image
 import talking
 from talking import TalkingError
 from talking.avatar.camera import orbit_camera
-from talking.avatar.look import Look
-from talking.avatar.pipeline import stage_look
+from talking.avatar.pipeline import AvatarPipeline
 from talking.avatar.render import PLY_SCALE, export_ply
+from talking.avatar.renderer import motion_inputs
 from talking.avatar.storage import load_avatar, preset_subjects, read_about, save_avatar
 from talking.avatar.style.library import preset_styles
 from talking.avatar.sweep import render_sweep
@@ -24,6 +24,7 @@ from talking.face.tracker import main_face
 from talking.media.video import read_frames
 from talking.media.writer import write_video
 from talking.motion.stream import animate, at_rest
+from talking.options import AvatarOptions
 from talking.splat.rasterizer import rasterize, to_pixels
 from talking.splat.scene import Gaussians
 
@@ -31,7 +32,7 @@ every_subject = pytest.mark.parametrize("subject", list(preset_subjects()))
 
 
 def still(**controls):
-    return stage_look(Look(**{"size": 256} | controls)).still()
+    return AvatarPipeline(AvatarOptions(**{"size": 256} | controls)).still()
 
 
 def tracked(picture):
@@ -93,8 +94,8 @@ def test_emotion_from_a_picture_and_from_a_video_over_time(tmp_path):
     Image.fromarray(other[1]).save(smile)
     assert mouth_width(still(emotion=smile)) > 1.05 * mouth_width(still())
     write_video(tmp_path / "mood.mp4", [other[0]] * 30 + [other[1]] * 30, None)
-    pipeline = stage_look(Look(size=256, emotion=tmp_path / "mood.mp4"), 80)
-    frames = list(pipeline.frames([at_rest(40), at_rest(40)]))
+    pipeline = AvatarPipeline(AvatarOptions(size=256, emotion=tmp_path / "mood.mp4"), 80)
+    frames = list(pipeline([at_rest(80, pipeline.timeline.take(range(80), 0, mode="clip"))]))
     assert "a smile" in pipeline.notes[0] and difference(frames[5], still()) < 0.3
     assert min(mouth_width(frames[50]), mouth_width(frames[79])) > 1.05 * mouth_width(frames[5])
 
@@ -130,10 +131,12 @@ def test_turned_views_have_no_holes_and_stand_on_the_bottom_edge(subject, yaw, p
 
 @every_subject
 def test_leaving_out_hidden_gaussians_does_not_show(subject):
-    pipeline = stage_look(Look(subject, size=256, yaw=20))
+    pipeline = AvatarPipeline(AvatarOptions(subject=subject, size=256, yaw=20))
     trimmed = pipeline.renderer.trimmed()
-    inputs = next(pipeline.frame_inputs(animate([np.tile([0.05, 0.15, 0, 0], (400, 1))]))).pick(slice(0, 400, 50))
-    assert len(trimmed.avatar.rows) < 0.9 * len(pipeline.renderer.avatar.rows)
+    inputs = motion_inputs(pipeline.avatar, next(animate([np.tile([0.05, 0.15, 0, 0], (400, 1))]))).pick(
+        slice(0, 400, 50)
+    )
+    assert len(trimmed.avatar.rows) < 0.9 * len(pipeline.avatar.rows)
     errors = np.abs(np.array(trimmed.draw(inputs), int) - pipeline.renderer.draw(inputs))
     assert errors.mean() < 0.02 and np.quantile(errors, 0.999) <= 3
 
@@ -149,7 +152,7 @@ def test_backgrounds(tmp_path, save_sound, said):
 
 
 def test_the_ply_draws_the_same_picture(tmp_path):
-    look = Look(emotion="happy", style="oil")
+    look = AvatarOptions(emotion="happy", style="oil")
     header, body = export_ply(look, tmp_path / "head.ply")[0].read_bytes().split(b"end_header\n")
     names = [line.split()[-1].decode() for line in header.splitlines() if line.startswith(b"property float")]
     table = torch.frombuffer(bytearray(body), dtype=torch.float32).view(-1, len(names))
@@ -164,7 +167,7 @@ def test_the_ply_draws_the_same_picture(tmp_path):
         columns("opacity", 1)[:, 0].sigmoid(),
     )
     image = rasterize(Gaussians(*parts, columns("f_dc_0", 3)[:, None]), replace(orbit_camera(512, 512), blur=0))
-    pipeline = stage_look(look)
+    pipeline = AvatarPipeline(look)
     assert len(names) == 62 and difference(to_pixels(image, pipeline.renderer.background.cpu()), pipeline.still()) < 0.1
 
 
@@ -198,8 +201,8 @@ def test_mistakes_get_a_message_and_no_output(tmp_path, spoken, controls, messag
 
 
 def test_idle_controls_are_pointed_out():
-    assert "does not show" in stage_look(Look(emotion="sad", emotion_b="happy")).notes[0]
-    assert "no style" in stage_look(Look(keep_colour=True)).notes[0]
+    assert "does not show" in AvatarPipeline(AvatarOptions(emotion="sad", emotion_b="happy")).notes[0]
+    assert "no style" in AvatarPipeline(AvatarOptions(keep_colour=True)).notes[0]
 
 
 def test_an_avatar_survives_saving(tmp_path):
@@ -210,8 +213,8 @@ def test_an_avatar_survives_saving(tmp_path):
 
 @pytest.mark.cuda
 def test_a_gpu_draws_what_the_cpu_draws():
-    look = replace(Look(), emotion="happy", style="oil", yaw=20)
+    look = replace(AvatarOptions(), emotion="happy", style="oil", yaw=20)
     cpu, gpu = (
-        list(stage_look(look, device=name).frames(animate([np.full((40, 4), 0.03)]))) for name in ("cpu", "cuda")
+        list(AvatarPipeline(replace(look, device=name))(animate([np.full((40, 4), 0.03)]))) for name in ("cpu", "cuda")
     )
     assert difference(np.array(cpu), np.array(gpu)) < 0.05

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from talking import TalkingError
-from talking.avatar.look import Look
-from talking.avatar.pipeline import stage_look
+from talking.avatar.pipeline import AvatarPipeline
 from talking.face.articulation import OPENING, eye_opening, measure
 from talking.face.expressions import ACTIONS, EMOTIONS, expression_of, strengths
 from talking.face.matte import cut_out
@@ -18,6 +17,7 @@ from talking.face.rig import Rig
 from talking.face.tracker import FaceTracker, main_face
 from talking.footage.labels import emotion_label
 from talking.media.images import read_image
+from talking.options import AvatarOptions
 
 
 @given(st.integers(0, 1000), st.floats(10, 900))
@@ -59,7 +59,7 @@ def test_two_faces_are_noted_and_a_profile_is_refused(shared):
 
 def test_a_small_face_is_found_lost_and_found_again():
     picture = np.full((720, 1280, 3), 200, np.uint8)
-    picture[300:480, 900:1080] = stage_look(Look(size=180, background="#c8c8c8")).still()
+    picture[300:480, 900:1080] = AvatarPipeline(AvatarOptions(size=180, background="#c8c8c8")).still()
     points = FaceTracker().track([picture, picture, np.zeros_like(picture), *[picture] * 11])
     assert np.isnan(points[2]).all()
     assert points[[0, -1], :, :2].mean(1) == pytest.approx(np.array([[990, 405]] * 2), abs=15)
@@ -68,7 +68,7 @@ def test_a_small_face_is_found_lost_and_found_again():
 def test_a_person_is_cut_out_of_a_cluttered_room():
     random = np.random.default_rng(0)
     room = np.kron(random.integers(40, 240, (16, 8, 3)), np.ones((32, 64, 1))) + random.normal(0, 4, (512, 512, 3))
-    person = stage_look(Look(background="transparent")).still()
+    person = AvatarPipeline(AvatarOptions(background="transparent")).still()
     alpha = person[..., 3:] / 255
     picture = (alpha * person[..., :3] + (1 - alpha) * room).clip(0, 255).astype(np.uint8)
     found, true = cut_out(picture, main_face(picture, "room")[0])[..., 3] > 127, alpha[..., 0] > 0.5

@@ -18,13 +18,13 @@ LAYERS = [
     {"motion", "footage", "training", "jobs"},
     {"speech", "face", "splat"},
     {"media", "models"},
+    {"options", "commands", "validation"},
     {"files", "errors", "progress", "result", "threads"},
 ]
 
 
 def imports(path):
     tree = ast.parse(path.read_text())
-    tree.body = [node for node in tree.body if not ast.unparse(node).startswith("if __name__ ==")]
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
             yield from (f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".") for alias in node.names)

@@ -7,8 +7,7 @@ import pytest
 import torch
 
 import talking
-from talking.avatar.look import Look
-from talking.avatar.pipeline import stage_look
+from talking.avatar.pipeline import AvatarPipeline
 from talking.avatar.style.teacher import Exemplar
 from talking.avatar.train.losses import style_statistics
 from talking.evaluation.avatars import evaluate
@@ -19,6 +18,7 @@ from talking.face.tracker import main_face
 from talking.files import speech_folder
 from talking.footage.clips import track_clip
 from talking.media.images import read_image
+from talking.options import AvatarOptions
 from talking.speech_training import sounds
 
 pytestmark = pytest.mark.slow
@@ -111,7 +111,9 @@ def test_the_picture_beats_an_aligned_still(shared, subject, clips):
 @pytest.mark.parametrize("subject", ["ravdess-05", "grid-s1"])
 def test_a_strangers_smile_comes_along_and_their_shape_does_not(shared, subject):
     def width(name=None):
-        picture = stage_look(Look(subject, emotion=name and shared / "stills/portraits" / name)).still()
+        picture = AvatarPipeline(
+            AvatarOptions(subject=subject, emotion=name and shared / "stills/portraits" / name)
+        ).still()
         return measure(to_face_space(main_face(picture, "render")[0])[0])[SPREAD]
 
     changes = [
@@ -128,7 +130,9 @@ def test_a_style_is_more_than_its_colours(shared, name, tmp_path, monkeypatch):
     monkeypatch.setenv("TALKING_CACHE", str(tmp_path))  # so that the fit is this code's
     path = shared / "stills/styles" / name
     style = Exemplar.of(read_image(path, 2048)).colours
-    plain, styled = (stage_look(Look(style=source, background="transparent")).still() / 255 for source in (None, path))
+    plain, styled = (
+        AvatarPipeline(AvatarOptions(style=source, background="transparent")).still() / 255 for source in (None, path)
+    )
     person = (plain[..., 3] > 0.99) & (styled[..., 3] > 0.99)
 
     def spread(colours, power):

@@ -76,14 +76,14 @@ def joined(motions):
 @given(st.integers(0, 2**32), st.lists(st.integers(1, 299), unique=True, max_size=5))
 def test_motion_depends_on_the_seed_and_not_on_the_pieces(seed, cuts):
     values = np.random.default_rng(0).uniform(0, 0.1, (300, 4))
-    whole = joined(animate([values], seed))
-    for a, b in zip(whole, joined(animate(np.split(values, sorted(cuts)), seed)), strict=True):
+    whole = joined(animate([values], seed=seed))
+    for a, b in zip(whole, joined(animate(np.split(values, sorted(cuts)), seed=seed)), strict=True):
         assert a == pytest.approx(b, abs=1e-6)
-    assert not np.allclose(whole[4], joined(animate([values], seed + 1))[4], atol=1e-3)
+    assert not np.allclose(whole[5], joined(animate([values], seed=seed + 1))[5], atol=1e-3)
 
 
 def test_an_hour_of_silence_blinks_and_sways_without_a_loop():
-    _, blink, _, _, turn, _ = joined(animate([np.zeros((1500, 4))] * 60))
+    _, _, blink, _, _, turn, _ = joined(animate([np.zeros((1500, 4))] * 60))
     assert 10 < (blink == 1).sum() / 60 < 30
     assert 1 < np.degrees(np.abs(turn).max()) < 7
     power = np.square(np.abs(np.fft.rfft(turn, 2 * len(turn), axis=0))).sum(1)

@@ -21,7 +21,7 @@ def premultiplied(straight: np.ndarray) -> np.ndarray:
 def resting_picture(avatar: Avatar) -> np.ndarray:
     """Premultiplied uint8 [size, size, 4], like a frame of its footage."""
     renderer = Renderer(avatar, orbit_camera(avatar.about.size, avatar.about.size), None)
-    return premultiplied(renderer.draw(motion_inputs(avatar, at_rest(), np.zeros(3)))[0])
+    return premultiplied(renderer.draw(motion_inputs(avatar, at_rest()))[0])
 
 
 def reenact(

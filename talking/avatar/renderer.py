@@ -1,4 +1,4 @@
-"""Motion to pictures."""
+"""An avatar's frame inputs from `Motion`, and its pictures from those."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from torch import Tensor
 from talking.avatar.camera import DISTANCE, rotation
 from talking.avatar.model import Avatar, FrameInputs
 from talking.face import landmarks
-from talking.face.expressions import ACTIONS, action_fields
+from talking.face.expressions import EMOTIONS, action_fields, expression_of, strengths
 from talking.face.pose import Pose
 from talking.motion.stream import Motion, at_rest
 from talking.splat.rasterizer import coverage, rasterize_each, to_pixels
@@ -40,31 +40,37 @@ class Renderer:
         motion = at_rest(4)
         motion.turn[:, :2] = np.radians([[7, 9], [7, -9], [-7, 9], [-7, -9]])
         motion.shift[:, 1] = -0.04
-        posed = self.avatar(motion_inputs(self.avatar, motion, np.zeros(3)))
+        posed = self.avatar(motion_inputs(self.avatar, motion))
         pixels = torch.stack([coverage(gaussians, self.camera) for gaussians in posed]).amax(0)
         keep = pixels > 0.03 * (self.camera.focal / DISTANCE / 256) ** 2  # in the pixels of a 512 px picture
         keep[: self.avatar.colour_basis.shape[1]] = True  # speech and blinks uncover these
         return replace(self, avatar=self.avatar.only(keep))
 
-    def play(self, inputs: Iterable[FrameInputs]) -> Iterator[np.ndarray]:
+    def play(self, stream: Iterable[FrameInputs]) -> Iterator[np.ndarray]:
         pixels, workers = (_CPU_PIXELS, CORES) if self.avatar.attributes.is_cpu else (_GPU_PIXELS, 2)
         batch = max(1, pixels // max(self.camera.width * self.camera.height, 512**2))
-        pieces = (inputs.pick(slice(at, at + batch)) for inputs in inputs for at in range(0, len(inputs.moves), batch))
+        pieces = (inputs.pick(slice(at, at + batch)) for inputs in stream for at in range(0, len(inputs.moves), batch))
         for frames in torch_in_order(self.draw, pieces, workers):
             yield from frames
 
 
-def motion_inputs(avatar: Avatar, motion: Motion, expression: np.ndarray) -> FrameInputs:
-    """What `motion` makes of an avatar that wears `expression`, [478, 3] or one for each frame."""
+def _expression_basis(avatar: Avatar) -> np.ndarray:
+    """[EXPRESSION_SIZE, 478, 3]: the person's own emotions where their footage shows them, and else authored ones."""
+    own = dict(zip(avatar.about.emotions, avatar.expressions.cpu().numpy(), strict=True))
+    return np.array(
+        [*(own[name] if name in own else expression_of(strengths(name)) for name in EMOTIONS), *action_fields()]
+    )
+
+
+def motion_inputs(avatar: Avatar, motion: Motion) -> FrameInputs:
     rig, (body, head) = avatar.rig, avatar.rest_poses()
-    expression = expression + motion.brows[:, None, None] * action_fields()[ACTIONS.index("lift")]
-    articulation = motion.articulation * avatar.articulation_gain.cpu().numpy()
+    motion = motion._replace(articulation=motion.articulation * avatar.articulation_gain.cpu().numpy())
+    faces, expression = motion.faces(rig, _expression_basis(avatar))
     ears = rig.neutral[landmarks.EARS].mean(0)
     neck, sway = (ears + _HEAD_PIVOT)[None], body.scale * np.pad(motion.shift, ((0, 0), (0, 1)))
     moved_body = _turned(body, motion.turn * _BODY_FOLLOWS, ears + _BODY_PIVOT, sway)
     moved_head = _turned(head, motion.turn, neck[0], (moved_body.apply(neck) - body.apply(neck))[:, 0])
-    faces = rig(articulation, expression, motion.blink, motion.gaze)
-    return avatar.frame_inputs(faces, articulation, expression, moved_body, moved_head)
+    return avatar.frame_inputs(faces, motion.articulation, expression, moved_body, moved_head)
 
 
 def _turned(rest: Pose, turns: np.ndarray, pivot: np.ndarray, shifts: np.ndarray) -> Pose:

@@ -11,7 +11,6 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from talking.avatar.look import DEFAULT_SUBJECT
 from talking.avatar.model import (
     COLOUR_BASIS_SIZE,
     FIRST_CONTROL_ROW,
@@ -25,6 +24,7 @@ from talking.avatar.networks import COLUMNS, CONTROLS, WIDTH
 from talking.errors import TalkingError
 from talking.face.landmarks import COUNT
 from talking.files import PRESETS, PathLike, input_file, output_file, replacing
+from talking.options import AvatarOptions
 from talking.training.names import renamed
 
 VERSION = 1
@@ -38,7 +38,7 @@ _HALVED = ("attributes", "weights", "on_head", "details", "control_features", "s
 def preset_subjects() -> dict[str, Path]:
     """The shipped avatars' folders by name, the default first."""
     folders = sorted(
-        (PRESETS / "avatars").glob(f"*/{_RECORD}"), key=lambda path: (path.parent.name != DEFAULT_SUBJECT, path)
+        (PRESETS / "avatars").glob(f"*/{_RECORD}"), key=lambda path: (path.parent.name != AvatarOptions.subject, path)
     )
     return {path.parent.name: path.parent for path in folders}
 

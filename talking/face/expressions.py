@@ -1,5 +1,6 @@
 """Expressions, authored as a few facial actions on the template. No footage goes into them."""
 
+from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
@@ -42,33 +43,8 @@ _MOVES: dict[str, dict[int, tuple[float, float, float]]] = {
     },
 }
 # Points that stay where they are, unless an action moves them.
-_PINNED = [
-    33,
-    133,
-    159,
-    145,
-    168,
-    6,
-    4,
-    2,
-    10,
-    109,
-    67,
-    103,
-    54,
-    21,
-    162,
-    234,
-    132,
-    172,
-    150,
-    152,
-    107,
-    105,
-    70,
-    61,
-    13,
-]
+_PINNED = [33, 133, 159, 145, 168, 6, 4, 2, 107, 105, 70, 61, 13]  # inside the face
+_PINNED += [10, 109, 67, 103, 54, 21, 162, 234, 132, 172, 150, 152]  # on its outline
 
 ACTIONS = tuple(_MOVES)
 EMOTIONS: dict[str, dict[str, float]] = {
@@ -81,6 +57,8 @@ EMOTIONS: dict[str, dict[str, float]] = {
     "disgusted": {"sneer": 1.1, "knit": 0.7, "squint": 0.9, "frown": 0.6},
     "surprised": {"lift": 1.25, "stare": 1.0, "stretch": -0.4},
 }
+# An expression's code: a weight for each named emotion, then one for each action.
+EXPRESSION_SIZE = len(EMOTIONS) + len(ACTIONS)
 
 
 def spread_moves(sources: np.ndarray, moves: np.ndarray, targets: np.ndarray, reach: float) -> np.ndarray:
@@ -109,6 +87,17 @@ def action_fields() -> np.ndarray:
 def strengths(name: str) -> np.ndarray:
     """A named emotion's strength of each action: [actions]."""
     return np.array([EMOTIONS[name].get(action, 0) for action in ACTIONS], np.float32)
+
+
+def expression_code(weights: Mapping[str, float]) -> np.ndarray:
+    """Named emotions and actions together, each weaker the more there are: [EXPRESSION_SIZE]."""
+    code = np.array([weights.get(name, 0) for name in (*EMOTIONS, *ACTIONS)], np.float32)
+    return code / np.sqrt(max(len(weights), 1), dtype=np.float32)
+
+
+def action_strengths(codes: np.ndarray) -> np.ndarray:
+    """Codes [..., EXPRESSION_SIZE] as authored actions alone: [..., actions]."""
+    return codes[..., : len(EMOTIONS)] @ np.array(list(map(strengths, EMOTIONS))) + codes[..., len(EMOTIONS) :]
 
 
 def expression_of(strength: np.ndarray) -> np.ndarray:

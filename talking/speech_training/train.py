@@ -1,7 +1,6 @@
 """`talking train speech`, or `accelerate launch -m talking.speech_training.train`."""
 
 import json
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
@@ -22,6 +21,7 @@ from talking.files import PathLike, replacing
 from talking.footage.clips import Clip, find_videos, recipe_of, track_clips
 from talking.media.audio import FPS, SAMPLES_PER_FRAME
 from talking.models import processes
+from talking.options import Train
 from talking.progress import Progress, silent
 from talking.speech import whisper
 from talking.speech.model import UNIT, VERSION, WINDOW, Articulator, hear
@@ -29,6 +29,7 @@ from talking.speech_training.settings import SpeechSettings
 from talking.speech_training.takes import make_sentences, make_take
 from talking.speech_training.template import build_template
 from talking.threads import torch_in_order
+from talking.training.command import Trainer
 from talking.training.loop import TrainingModule, train
 from talking.training.rows import stored_rows
 from talking.training.runs import claim_result, work_folder
@@ -142,7 +143,7 @@ def train_speech(
     return output
 
 
-if __name__ == "__main__":
-    from talking.cli import main
+TRAINER = Trainer(Train, SpeechSettings, train_speech)
 
-    main(["train", "speech", *sys.argv[1:]])
+if __name__ == "__main__":
+    TRAINER.main()

@@ -1,23 +1,25 @@
 """The endpoints for scripts. Each that makes a video yields its progress, and last a file and a report."""
 
-import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import MISSING
+from inspect import Parameter, Signature
 from typing import Any
 
 import gradio as gr
 
-from talking.avatar.look import DEFAULT_SUBJECT
 from talking.errors import TalkingError
+from talking.options import PortraitOptions, RenderAvatar
 from talking.ui import hallo2_jobs
 from talking.ui.background import Background
 from talking.ui.host import Host
-from talking.ui.looks import choose_look
 from talking.ui.requests import Request, avatar_request, plan_for, portrait_request, resume_request
 from talking.ui.widgets import queue_for
 from talking.ui.workspace import without_folders
+from talking.validation import fields_of
 
 Replies = Iterator[tuple[str | None, dict[str, Any]]]
+Inputs = dict[str, tuple[Any, gr.components.Component]]  # each parameter's default and component
 
 _TERMS = "Results are synthetic. Use only faces and voices whose owners have agreed."
 
@@ -30,83 +32,64 @@ def _plain_errors() -> Iterator[None]:
         raise gr.Error(without_folders(error), print_exception=False) from error
 
 
-def _replies(request: Request) -> Replies:
-    for step in (run := Background(request.work, every=1)):
-        yield None, step._asdict() | {"job": request.token}
-    result = run.result
-    report = {"engine": result.engine, "notes": [*map(without_folders, result.notes)], "complete": result.complete}
-    yield str(result.path), report | {"job": None if result.complete else request.token}
+def _inputs(kind: type) -> Inputs:
+    """The options of `kind` that a visitor may set, the required ones first."""
+    inputs: Inputs = {}
+    for name, field in sorted(fields_of(kind).items(), key=lambda item: item[1].keyword_only):
+        if not field.option.help or field.option.local:
+            continue
+        default = Parameter.empty if field.default is MISSING else None if field.option.file else field.default
+        if field.option.file == "always":
+            inputs[name] = default, gr.File(label=name)
+            continue
+        box: Any = gr.Checkbox if field.type is bool else gr.Number if field.is_number else gr.Textbox
+        inputs[name] = (default := str(default) if box is gr.Textbox and default else default), box(default, label=name)
+        if field.option.file:
+            inputs[f"{name}_file"] = None, gr.File(label=f"{name}_file")
+    return inputs
+
+
+def _video_endpoint(name: str, about: str, inputs: Inputs, make: Callable[..., Request], **queue: Any) -> None:
+    def handler(*values: Any) -> Replies:
+        with _plain_errors():
+            request = make(**dict(zip(inputs, values, strict=True)))
+            for step in (run := Background(request.work, every=1)):
+                yield None, step._asdict() | {"job": request.token}
+        result = run.result
+        report = {"engine": result.engine, "notes": [*map(without_folders, result.notes)], "complete": result.complete}
+        yield str(result.path), report | {"job": None if result.complete else request.token}
+
+    # Gradio reads the endpoint's name and its parameters' from the function.
+    parameters = [Parameter(key, Parameter.POSITIONAL_OR_KEYWORD, default=value) for key, (value, _) in inputs.items()]
+    handler.__name__, handler.__signature__ = name, Signature(parameters)  # type: ignore[attr-defined]
+    boxes, outputs = [box for _, box in inputs.values()], [gr.File(label="video"), gr.JSON(label="report")]
+    gr.Button().click(handler, boxes, outputs, api_description=f"{about} {_TERMS}", **queue)
+
+
+def download_job(job: str) -> str:
+    with _plain_errors():
+        return str(hallo2_jobs.archive(job))
 
 
 def add_api(host: Host) -> None:
-    def avatar(
-        audio: str,
-        subject: str = DEFAULT_SUBJECT,
-        size: str = "512",
-        yaw: float = 0,
-        pitch: float = 0,
-        background: str | None = None,
-        background_file: str | None = None,
-        emotion: str | None = None,
-        emotion_file: str | None = None,
-        emotion_b: str | None = None,
-        emotion_b_file: str | None = None,
-        emotion_weight: float = 1,
-        style: str | None = None,
-        style_file: str | None = None,
-        style_b: str | None = None,
-        style_b_file: str | None = None,
-        style_weight: float = 1,
-        keep_colour: bool = False,
-        voice: str | None = None,
-        seed: int = 0,
-    ) -> Replies:
-        """Make a 3D avatar say the audio."""
-        choices = {name: value for name, value in locals().items() if name not in ("host", "audio", "voice", "seed")}
-        with _plain_errors():
-            yield from _replies(avatar_request(host, choose_look(host, **choices), audio, voice, seed))
-
-    def portrait(
-        image: str,
-        audio: str,
-        prompt: str | None = None,
-        four_k: bool = False,
-        engine: str = "auto",
-        steps: int | None = None,
-        voice: str | None = None,
-        seed: int = 0,
-    ) -> Replies:
-        """Make a photo say the audio."""
-        with _plain_errors():
-            plan = plan_for(host, image, audio, prompt, four_k, engine, steps, voice, seed)
-            yield from _replies(portrait_request(host, plan))
-
-    def resume(job: str) -> Replies:
-        """Carry on with the Hallo2 job that has this token."""
-        with _plain_errors():
-            yield from _replies(resume_request(host, job))
-
-    def download_job(job: str) -> str:
-        """Pack the Hallo2 job that has this token, to finish it on your own GPU."""
-        with _plain_errors():
-            return str(hallo2_jobs.archive(job))
-
     with gr.Column(visible=False):
-        video_and_report = [gr.File(label="video"), gr.JSON(label="report")]
-        for handler, kind, outputs in (
-            (avatar, "avatar", video_and_report),
-            (portrait, "portrait", video_and_report),
-            (resume, "portrait", video_and_report),
-            (download_job, "export", [gr.File(label="archive")]),
+        token: Inputs = {"job": (Parameter.empty, gr.Textbox(label="job"))}
+        for name, about, inputs, make in (
+            ("avatar", "Make a 3D avatar say the audio.", _inputs(RenderAvatar), lambda **c: avatar_request(host, c)),
+            (
+                "portrait",
+                "Make a photo say the audio.",
+                _inputs(PortraitOptions),
+                lambda **choices: portrait_request(host, plan_for(host, choices)),
+            ),
+            (
+                "resume",
+                "Carry on with the Hallo2 job that has this token.",
+                token,
+                lambda job: resume_request(host, job),
+            ),
         ):
-            inputs = [_input(parameter) for parameter in inspect.signature(handler).parameters.values()]
-            description = f"{handler.__doc__} {_TERMS}"
-            gr.Button().click(handler, inputs, outputs, api_description=description, **queue_for(kind, host))
-
-
-def _input(parameter: inspect.Parameter) -> gr.components.Component:
-    name, hint = parameter.name, parameter.annotation
-    if name in ("audio", "image", "voice") or name.endswith("_file"):
-        return gr.File(label=name)
-    kind: Any = gr.Checkbox if hint is bool else gr.Textbox if hint in (str, str | None) else gr.Number
-    return kind(None if parameter.default is parameter.empty else parameter.default, label=name)
+            _video_endpoint(name, about, inputs, make, **queue_for(name.replace("resume", "portrait"), host))
+        about = f"Pack the Hallo2 job that has this token, to finish it on your own GPU. {_TERMS}"
+        archive = gr.File(label="archive")
+        gr.Button().click(download_job, token["job"][1], archive, api_description=about, **queue_for("export", host))

@@ -9,24 +9,25 @@ from typing import Any
 import gradio as gr
 from gradio.components import Component
 
-from talking.avatar.look import DEFAULT_BACKGROUND, DEFAULT_SUBJECT, MAX_PITCH, MAX_YAW, MIN_SIDE, Look
-from talking.avatar.pipeline import stage_look
+from talking.avatar.pipeline import AvatarPipeline
 from talking.avatar.render import export_ply
 from talking.avatar.style.library import preset_styles
 from talking.errors import TalkingError
 from talking.face.expressions import EMOTIONS
+from talking.options import MIN_SIDE, AvatarOptions
 from talking.progress import Progress, silent
 from talking.threads import CORES
 from talking.ui import screen, thumbnails, widgets
 from talking.ui.background import Background, TakesLong, refuse_to_wait
+from talking.ui.choices import SOURCES, avatar_options, fit_styles, subjects
 from talking.ui.host import Host
-from talking.ui.looks import SOURCES, choose_look, fit_styles, subjects
 from talking.ui.requests import avatar_request
-from talking.ui.widgets import AT_ONCE, EXAMPLES, LATEST, QUIET, by_name, queue_for
+from talking.ui.widgets import AT_ONCE, EXAMPLES, LATEST, QUIET, by_name, for_option, label_of, queue_for
 from talking.ui.workspace import new_folder
 
 NONE, OWN = "none", "own"
 _PREVIEW_SIDE = 640
+_OPAQUE: dict[str, Any] = {"background": AvatarOptions.background}
 _SIZES = {
     "Square": ("256", "512", "1024", "2048"),
     "Wide": ("1280x720", "1920x1080"),
@@ -40,7 +41,7 @@ Given = Mapping[Component, Any]
 class AvatarTab:
     def __init__(self, host: Host, page: gr.Blocks) -> None:
         self.host = host
-        self.looks: widgets.Controls = {}
+        self.picture: widgets.Controls = {}
         self.sounds: widgets.Controls = {}
         examples = gr.Row(elem_classes="examples")
         with gr.Row(elem_classes="workbench"):
@@ -49,26 +50,26 @@ class AvatarTab:
                 make = gr.Button("Make the video", variant="primary", size="lg", elem_id="avatar-make")
             with gr.Column(elem_classes="controls"):
                 self._add_controls()
-        controls = self.looks | self.sounds
+        controls = self.picture | self.sounds
         with examples:
             tried = widgets.example_buttons(_examples(), controls, kept=("subject",))
 
         self.tiles = gr.HTML(elem_classes="unseen")
-        self.subject = self.looks["subject"]
+        self.subject = self.picture["subject"]
         page.load(self.gallery, None, self.subject, **AT_ONCE)
         gr.on([page.load, self.subject.change], self._tiles, self.subject, self.tiles, **QUIET)
 
-        looks = set(self.looks.values())
-        changes = [control.change for control in looks]
-        widgets.on_any([page.load, *changes], tried, self._quick_preview, looks, self.panel, **AT_ONCE, **LATEST)
-        self.panel.submit(self._slow_preview, looks, self.panel, **QUIET, **LATEST, **queue_for("preview", host))
+        picture = set(self.picture.values())
+        changes = [control.change for control in picture]
+        widgets.on_any([page.load, *changes], tried, self._quick_preview, picture, self.panel, **AT_ONCE, **LATEST)
+        self.panel.submit(self._slow_preview, picture, self.panel, **QUIET, **LATEST, **queue_for("preview", host))
         triggers: list[Any] = [make.click, *(example.success for example in tried)]
         inputs = set(controls.values())
         making = widgets.when_asked(triggers, self.panel, self._make, inputs, self.panel, **queue_for("avatar", host))
         self.panel.stop(lambda: screen.work(notes=["Stopped."]), None, self.panel, cancels=making, **AT_ONCE)
         for trigger in triggers:
             trigger(lambda: gr.Tabs(selected="flat"), None, self.views, **AT_ONCE)
-        self._wire_head(looks)
+        self._wire_head(picture)
 
     def _add_views(self) -> None:
         with gr.Tabs(elem_classes="views") as self.views:
@@ -80,68 +81,79 @@ class AvatarTab:
 
     def _add_controls(self) -> None:
         self.sounds["audio"] = widgets.speech_input("avatar")
-        self.looks["subject"] = _picker("subject", "Who speaks", [*subjects(self.host)], DEFAULT_SUBJECT)
+        self.picture["subject"] = _picker("subject", [*subjects(self.host)], str(AvatarOptions.subject))
         self._add_blend("emotion", [*EMOTIONS])
         self._add_blend("style", [NONE, *preset_styles()])
         with gr.Group(), gr.Row():
-            self.looks["yaw"] = gr.Slider(-MAX_YAW, MAX_YAW, 0, step=1, label="Turn (degrees)")
-            self.looks["pitch"] = gr.Slider(-MAX_PITCH, MAX_PITCH, 0, step=1, label="Tilt (degrees)")
+            self.picture["yaw"] = for_option(AvatarOptions, "yaw", step=1, info=None)
+            self.picture["pitch"] = for_option(AvatarOptions, "pitch", step=1, info=None)
         with gr.Accordion("Size and background", open=False):
             sizes = [
                 (f"{shape}, {size}", size)
                 for shape, group in _SIZES.items()
                 for size in group
-                if max(Look(size=size).dimensions) <= self.host.limits.avatar_side
+                if max(AvatarOptions(size=size).dimensions) <= self.host.limits.avatar_side
             ]
-            self.looks["size"] = gr.Dropdown(
-                sizes, value="512", label="Size", info="Or type one, such as 800x600", allow_custom_value=True
+            self.picture["size"] = gr.Dropdown(
+                sizes,
+                value="512",
+                label=label_of(AvatarOptions, "size"),
+                info="Or type one, such as 800x600",
+                allow_custom_value=True,
             )
             kinds = [("Colour", "colour"), ("Picture", OWN), ("Transparent", "transparent")]
-            kind = self.looks["background"] = gr.Radio(kinds, value="colour", label="Background")
+            kind = self.picture["background"] = gr.Radio(
+                kinds, value="colour", label=label_of(AvatarOptions, "background")
+            )
             with _shown_for(kind, "colour"):
-                self.looks["colour"] = gr.ColorPicker(DEFAULT_BACKGROUND, label="Background colour")
+                self.picture["colour"] = gr.ColorPicker(str(AvatarOptions.background), label="Background colour")
             with _shown_for(kind, OWN):
-                self.looks["background_file"] = widgets.picture_input(
+                self.picture["background_file"] = widgets.picture_input(
                     "Background picture", height=180, elem_id="background-file"
                 )
-        with gr.Accordion("Voice track and seed", open=False):
-            self.sounds |= widgets.voice_and_seed()
+        with gr.Accordion("Liveliness, voice track and seed", open=False):
+            self.sounds |= widgets.motion_controls()
 
     def _add_blend(self, kind: str, names: list[str]) -> None:
         with gr.Group():
-            self._add_source(kind, kind.capitalize(), names)
+            self._add_source(kind, names)
             with gr.Accordion(f"Blend or soften the {kind}", open=False):
-                second = self._add_source(f"{kind}_b", f"Second {kind}", names)
-                weight = self.looks[f"{kind}_weight"] = gr.Slider(
-                    0, 1, 1, step=0.05, label=f"{kind.capitalize()} weight", info="1 is the first, and 0 the second"
-                )
+                second = self._add_source(f"{kind}_b", names)
+                weight = self.picture[f"{kind}_weight"] = for_option(AvatarOptions, f"{kind}_weight", step=0.05)
                 if kind == "style":
-                    self.looks["keep_colour"] = gr.Checkbox(label="Keep the subject's own colours")
+                    self.picture["keep_colour"] = for_option(AvatarOptions, "keep_colour", info=None)
         # At full weight a second choice would not show.
         second.input(None, weight, weight, js="weight => weight === 1 ? 0.5 : weight")
 
-    def _add_source(self, field: str, label: str, names: list[str]) -> gr.Radio:
-        picker = self.looks[field] = _picker(field, label, [*names, OWN], names[0])
+    def _add_source(self, field: str, names: list[str]) -> gr.Radio:
+        picker = self.picture[field] = _picker(field, [*names, OWN], names[0])
         with _shown_for(picker, OWN):
-            self.looks[f"{field}_file"] = (
+            self.picture[f"{field}_file"] = (
                 gr.File(label="A picture or a video of anybody's face", height=140, elem_id=f"{field}-file")
                 if field.startswith("emotion")
                 else widgets.picture_input("Any picture", height=180, elem_id=f"{field}-file")
             )
         return picker
 
-    def _wire_head(self, looks: set[Any]) -> None:
+    def _wire_head(self, picture: set[Any]) -> None:
         is_open = gr.Checkbox(visible=False)
         self.solid_view.select(None, None, is_open, js="() => true")
         self.flat_view.select(None, None, is_open, js="() => false")
-        shaping = [self.looks[name] for name in self.looks if name.startswith(("subject", "emotion", "style", "keep"))]
+        shaping = [
+            self.picture[name] for name in self.picture if name.startswith(("subject", "emotion", "style", "keep"))
+        ]
         # The browser counts changes only while the view is open, so a closed one costs the server nothing.
         edition = gr.Number(0, visible=False)
         changes = [control.change for control in (is_open, *shaping)]
         gr.on(changes, None, [is_open, edition], edition, js="(open, edition) => edition + open")
         options = queue_for("export", self.host) | LATEST
         edition.change(
-            self._export, looks, [self.head, self.ply], show_progress_on=self.head, api_visibility="private", **options
+            self._export,
+            picture,
+            [self.head, self.ply],
+            show_progress_on=self.head,
+            api_visibility="private",
+            **options,
         )
         self.head.change(None, js=Path(__file__).with_name("head_view.js").read_text("utf-8"))
 
@@ -153,27 +165,30 @@ class AvatarTab:
     def _tiles(self, subject: str) -> str:
         return thumbnails.style_sheet(self.host, subject)
 
-    def _look(self, given: Given) -> Look:
-        choices = by_name(self.looks, given)
+    def _choices(self, given: Given) -> dict[str, Any]:
+        """The picture's controls, as the API takes them."""
+        choices = by_name(self.picture, given)
         colour = choices.pop("colour")
         for field in (*SOURCES, "background"):
             picked = choices[field]
             choices[field] = {"colour": colour, "neutral": None, NONE: None, OWN: None}.get(picked, picked)
             if picked != OWN:
                 choices[f"{field}_file"] = None
-        return choose_look(self.host, **choices)
+        return choices
 
     def _still(self, given: Given, progress: Progress) -> screen.Message:
-        look = self._look(given)
-        scale = min(1, _PREVIEW_SIDE / max(look.dimensions))
-        width, height = (max(MIN_SIDE, round(side * scale)) for side in look.dimensions)
-        pipeline = stage_look(replace(_opaque(look), size=(width, height)), 1, self.host.light_device, progress)
+        options = avatar_options(self.host, self._choices(given))
+        scale = min(1, _PREVIEW_SIDE / max(options.dimensions))
+        width, height = (max(MIN_SIDE, round(side * scale)) for side in options.dimensions)
+        pipeline = AvatarPipeline(
+            replace(options, size=(width, height), **_OPAQUE if options.transparent else {}), 1, progress
+        )
         notes = [
             f"Add your own picture for the {field.replace('_b', ' to blend with')}."
             for field in (*SOURCES, "background")
-            if given[self.looks[field]] == OWN and not given[self.looks[f"{field}_file"]]
+            if given[self.picture[field]] == OWN and not given[self.picture[f"{field}_file"]]
         ]
-        notes += ["The download will be transparent: ProRes 4444, for video editors."] * look.transparent
+        notes += ["The download will be transparent: ProRes 4444, for video editors."] * options.transparent
         return screen.preview(screen.inline(pipeline.still()), [*notes, *pipeline.notes])
 
     def _quick_preview(self, given: Given) -> screen.Message:
@@ -188,7 +203,7 @@ class AvatarTab:
     @screen.showing_problems(screen.preview)
     def _slow_preview(self, given: Given) -> Iterator[screen.Message]:
         def work(progress: Progress) -> screen.Message:
-            fit_styles(self.host, self._look(given), progress)
+            fit_styles(avatar_options(self.host, self._choices(given)), progress)
             return self._still(given, progress)
 
         for step in (run := Background(work)):
@@ -197,39 +212,41 @@ class AvatarTab:
 
     @screen.showing_problems(screen.work)
     def _make(self, given: Given) -> Iterator[screen.Message]:
-        look, sounds = self._look(given), by_name(self.sounds, given)
-        request = avatar_request(self.host, _opaque(look), **sounds, watched=True)
+        choices = self._choices(given) | by_name(self.sounds, given)
+        transparent = choices["background"] == "transparent"
+        request = avatar_request(self.host, choices | _OPAQUE if transparent else choices, watched=True)
         for step in (run := Background(request.work)):
             yield screen.work(step, live=request.live)
         video = run.result.path
-        if look.transparent:  # no browser plays ProRes, so it is made after a copy to watch
-            for step in (run := Background(avatar_request(self.host, look, **sounds).work)):
+        if transparent:  # no browser plays ProRes, so it is made after a copy to watch
+            for step in (run := Background(avatar_request(self.host, choices).work)):
                 yield screen.work(step._replace(task="Making the transparent file"), live=request.live, video=video)
         yield screen.work(live=request.live, video=video, download=run.result.path, notes=run.result.notes)
 
     def _export(self, given: Given) -> tuple[str | None, gr.DownloadButton]:
         try:
-            look, folder, device = self._look(given), new_folder(), self.host.light_device
-            fit_styles(self.host, look, silent)
-            path, _ = export_ply(look, folder / "head.ply", device)
+            fit_styles(options := avatar_options(self.host, self._choices(given)), silent)
+            path, _ = export_ply(options, new_folder() / "head.ply")
         except TalkingError as error:
             gr.Warning(screen.as_html(error))
             return None, gr.DownloadButton(value=None, interactive=False)
         return str(path), gr.DownloadButton(value=path, interactive=True)
 
 
-def _opaque(look: Look) -> Look:
-    return replace(look, background=DEFAULT_BACKGROUND) if look.transparent else look
-
-
 def _labelled(names: list[str]) -> list[tuple[str, str]]:
     return [("Your own" if name == OWN else name.replace("-", " ").capitalize(), name) for name in names]
 
 
-def _picker(field: str, label: str, names: list[str], first: str) -> gr.Radio:
+def _picker(field: str, names: list[str], first: str) -> gr.Radio:
     """Radio buttons, which the style sheet from `thumbnails` turns into pictures."""
     classes = ["picker", field.removesuffix("_b")]
-    return gr.Radio(_labelled(names), value=first, label=label, elem_id=f"pick-{field}", elem_classes=classes)
+    return gr.Radio(
+        _labelled(names),
+        value=first,
+        label=label_of(AvatarOptions, field),
+        elem_id=f"pick-{field}",
+        elem_classes=classes,
+    )
 
 
 def _shown_for(picker: gr.Radio, value: str) -> gr.Column:

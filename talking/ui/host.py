@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from talking.avatar.look import MAX_SIDE
 from talking.media.audio import MAX_SECONDS
 from talking.media.images import MAX_PIXELS
+from talking.options import MAX_SIDE
 from talking.portrait.hallo2.settings import Runtime
 
 JOB_HOURS = 48

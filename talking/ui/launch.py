@@ -10,7 +10,9 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
+from talking.commands import add_options
 from talking.errors import TalkingError
+from talking.options import EngineOptions
 from talking.ui.host import Host
 from talking.ui.workspace import keep_swept, served_folder
 
@@ -27,9 +29,8 @@ def read_options(arguments: Sequence[str] | None, environment: Mapping[str, str]
     add("--trusted", action="store_true", help="on another address, still offer training and your own avatars")
     own = environment.get("TALKING_AVATARS") or user_data_path("talking") / "avatars"
     add("--avatars", type=Path, default=own, metavar="DIR", help="where your own avatars are kept (%(default)s)")
-    add("--device", help="cpu, cuda, cuda:1 and so on (default: the best one here)")
-    add("--checkpoint", type=Path, metavar="DIR", help="Hallo2's weights, such as those that you trained")
-    add("--adapter", type=Path, metavar="FILE", help="Hallo2's text adapter")
+    add_options(parser, EngineOptions, ["device", "checkpoint", "adapter"])
+    parser.set_defaults(device=None, checkpoint=None, adapter=None)
     options = parser.parse_args(arguments)
     public = on_space or options.share
     if public and options.trusted:
@@ -76,6 +77,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         max_file_size=f"{host.limits.upload_megabytes}mb",
         theme=THEME,
         css_paths=Path(__file__).with_name("page.css"),
+        head=f"<script>{Path(__file__).with_name('any_file.js').read_text('utf-8')}</script>",
         footer_links=["api", "settings"],
         run_history=False,
         enable_monitoring=False,

@@ -14,6 +14,7 @@ from talking.jobs import Job
 from talking.media.audio import Sound
 from talking.media.video import read_frames
 from talking.media.writer import write_video
+from talking.options import PortraitOptions
 from talking.portrait.hallo2 import engine as hallo2
 from talking.portrait.instant.engine import repose
 from talking.portrait.picture import Portrait, find_portrait
@@ -25,12 +26,13 @@ from talking.ui import hallo2_jobs, screen, uploads, widgets
 from talking.ui.background import Background, Step
 from talking.ui.host import JOB_HOURS, Host
 from talking.ui.requests import Request, plan_for, portrait_request, resume_request
-from talking.ui.widgets import AT_ONCE, EXAMPLES, LATEST, QUIET, by_name, queue_for
+from talking.ui.widgets import AT_ONCE, EXAMPLES, LATEST, QUIET, by_name, for_option, label_of, queue_for
 from talking.ui.workspace import jobs_folder, new_folder
 
 _NAMES = {"auto": "Automatic", "instant": "Instant", "hallo2": "Hallo2"}
 _PROMPTS = {"As it is": "", "Smiling warmly": "smiling warmly", "Worried and still": "worried, hardly moving"}
 _PREVIEW_SIDE = 1280
+_FACES = 8  # that the menu offers
 _TO_ADAPTER = "The prompt goes to the text adapter, so it shows only in the video."
 
 Given = Mapping[Component, Any]
@@ -90,20 +92,27 @@ class PortraitTab:
         with gr.Group():
             self.inputs["image"] = widgets.picture_input("Portrait", height=240, elem_id="portrait-image")
             self.consent = gr.Checkbox(label="This is me, or the person pictured has agreed to be animated")
+            faces: list[Any] = [
+                ("The largest", ""),
+                *((f"Number {place} from the left", place) for place in range(1, _FACES + 1)),
+            ]
+            self.inputs["face"] = gr.Dropdown(faces, value="", label=label_of(PortraitOptions, "face"))
         self.inputs["audio"] = widgets.speech_input("portrait")
         self.inputs["prompt"] = gr.Textbox(
             "",
-            label="Expression",
+            label=label_of(PortraitOptions, "prompt"),
             placeholder="smiling warmly · slightly worried · calm, hardly moving",
             max_length=MAX_CHARACTERS,
             max_lines=1,
         )
-        self.inputs["engine"] = gr.Radio([(v, k) for k, v in _NAMES.items()], value="auto", label="Engine")
-        self.inputs["four_k"] = gr.Checkbox(label="4K", info="A long side of 3840 pixels")
-        with gr.Accordion("Steps, voice track and seed", open=False):
-            steps = f"Fewer are quicker; up to {self.host.limits.steps}. Empty means {hallo2.Settings.steps}."
-            self.inputs["steps"] = gr.Number(None, label="Hallo2's steps", info=steps)
-            self.inputs |= widgets.voice_and_seed()
+        self.inputs["engine"] = gr.Radio(
+            [(v, k) for k, v in _NAMES.items()], value="auto", label=label_of(PortraitOptions, "engine")
+        )
+        self.inputs["four_k"] = for_option(PortraitOptions, "four_k")
+        with gr.Accordion("Steps, liveliness, voice track and seed", open=False):
+            steps = f"Fewer are quicker; up to {self.host.limits.steps}"
+            self.inputs["steps"] = for_option(PortraitOptions, "steps", value=hallo2.Settings.steps, info=steps)
+            self.inputs |= widgets.motion_controls()
 
     def _add_job(self) -> gr.Button:
         with gr.Accordion("Resume a Hallo2 job", open=False) as self.fold:
@@ -121,6 +130,10 @@ class PortraitTab:
         pack.click(_pack, self.token, archive, **QUIET, **queue_for("export", self.host))
         return resume
 
+    def _choices(self, given: Given) -> dict[str, Any]:
+        choices = by_name(self.inputs, given)
+        return choices | {"steps": None} if choices["steps"] == hallo2.Settings.steps else choices
+
     def _describe_engines(self) -> gr.Radio:
         reason = hallo2_jobs.why_not_here(self.host)
         hallo = f"cannot run here: {reason}" if reason else "is a diffusion model, and takes far longer"
@@ -130,12 +143,12 @@ class PortraitTab:
 
     @screen.showing_problems(screen.preview)
     def _preview(self, given: Given) -> Iterator[screen.Message]:
-        choices = by_name(self.inputs, given)
+        choices = self._choices(given)
         if not choices["image"]:
             yield screen.preview("")
             return
         try:
-            portrait = find_portrait(uploads.picture(choices["image"], self.host.limits))
+            portrait = find_portrait(uploads.picture(choices["image"], self.host.limits), face=choices["face"] or None)
         except TalkingError as error:
             yield screen.preview("", problem=error)
             return
@@ -144,7 +157,7 @@ class PortraitTab:
         else:
             yield screen.preview(_marked(portrait, Reading()), portrait.notes)
         if choices["audio"]:
-            plan = plan_for(self.host, **choices)
+            plan = plan_for(self.host, choices)
             reading, notes = plan.reading, [f"{_NAMES[plan.engine]} engine: {in_words(plan.seconds)}.", *plan.notes]
             if plan.engine == "hallo2" and plan.settings.prompt:
                 notes.append(_TO_ADAPTER)
@@ -159,10 +172,10 @@ class PortraitTab:
 
     @screen.showing_problems(_only_panel)
     def _make(self, given: Given) -> Updates:
-        choices = by_name(self.inputs, given)
+        choices = self._choices(given)
         if choices["image"] and not given[self.consent]:
             raise TalkingError("Please confirm, under the portrait, that the person pictured has agreed.")
-        plan = plan_for(self.host, **choices)
+        plan = plan_for(self.host, choices)
         yield from _follow(portrait_request(self.host, plan, watched=True), plan.settings.four_k)
 
     @screen.showing_problems(_only_panel)

@@ -1,21 +1,23 @@
 """A video that a visitor asks for, checked and ready to make. The tabs and the API share these."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from talking.avatar.look import Look
 from talking.avatar.render import render_avatar
 from talking.errors import TalkingError
-from talking.portrait.plan import Plan, plan_portrait
+from talking.options import MotionOptions, PortraitOptions, RenderAvatar
+from talking.portrait.plan import Plan, make_plan
 from talking.portrait.prompts import check_length
 from talking.portrait.render import render_plan
 from talking.progress import Progress
 from talking.result import Result
 from talking.ui import hallo2_jobs, uploads
+from talking.ui.choices import avatar_options, chosen, fit_styles
 from talking.ui.host import Host
-from talking.ui.looks import fit_styles
 from talking.ui.workspace import new_folder
+from talking.validation import fields_of
 
 
 @dataclass(frozen=True)
@@ -25,62 +27,39 @@ class Request:
     token: str | None = None  # of a Hallo2 job
 
 
-def _whole(value: float | None, name: str, low: int, high: int) -> int:
-    if value is None or not low <= value <= high or value != int(value):
-        raise TalkingError(f"The {name} must be a whole number from {low} to {high}.")
-    return int(value)
+def _sounds(host: Host, choices: Mapping[str, Any], four_k: bool = False) -> dict[str, Any]:
+    """The audio and the `MotionOptions`, with their uploads checked."""
+    given = chosen(choices)
+    values = {name: given[name] for name in given.keys() & fields_of(MotionOptions)}
+    values["audio"] = uploads.sound(given.get("audio"), host.limits, four_k)
+    return values | ({"voice": uploads.sound(given["voice"], host.limits)} if "voice" in given else {})
 
 
-def _seed(value: float | None) -> int:
-    return _whole(value or 0, "seed", 0, 2**53)
-
-
-def avatar_request(
-    host: Host, look: Look, audio: str | None, voice: str | None, seed: float | None, watched: bool = False
-) -> Request:
-    heard, spoken = uploads.sound(audio, host.limits), uploads.sound(voice, host.limits) if voice else None
-    output, chosen_seed = new_folder() / ("avatar.mov" if look.transparent else "avatar.mp4"), _seed(seed)
-    live = output.with_name("live.mp4") if watched else None
+def avatar_request(host: Host, choices: Mapping[str, Any], watched: bool = False) -> Request:
+    picture, sounds = avatar_options(host, choices), _sounds(host, choices)
+    output = new_folder() / ("avatar.mov" if picture.transparent else "avatar.mp4")
+    options = RenderAvatar(
+        output=output, live=output.with_name("live.mp4") if watched else None, **vars(picture), **sounds
+    )
 
     def work(progress: Progress) -> Result:
-        fit_styles(host, look, progress)
-        device = host.light_device
-        return render_avatar(
-            heard, output, voice=spoken, seed=chosen_seed, device=device, progress=progress, live=live, **vars(look)
-        )
+        fit_styles(picture, progress)
+        return render_avatar(**vars(replace(options, progress=progress)))
 
-    return Request(work, live)
+    return Request(work, options.live)
 
 
-def plan_for(
-    host: Host,
-    image: str | None,
-    audio: str | None,
-    prompt: str | None,
-    four_k: bool,
-    engine: str,
-    steps: float | None,
-    voice: str | None,
-    seed: float | None,
-) -> Plan:
-    if engine == "hallo2" and (reason := hallo2_jobs.why_not_here(host)):
+def plan_for(host: Host, choices: Mapping[str, Any]) -> Plan:
+    runtime, given = host.runtime, chosen(choices)
+    given |= {"checkpoint": runtime.checkpoint, "adapter": runtime.adapter, "device": runtime.device}
+    given["image"] = uploads.picture(given.get("image"), host.limits)
+    options = PortraitOptions(**given | _sounds(host, choices, bool(given.get("four_k"))))
+    if options.engine == "hallo2" and (reason := hallo2_jobs.why_not_here(host)):
         raise TalkingError(f"Hallo2 cannot run here: {reason}. Choose the instant engine.")
-    check_length(prompt or "")  # the adapter would take any length
-    runtime, limits = host.runtime, host.limits
-    plan = plan_portrait(
-        uploads.picture(image, limits),
-        uploads.sound(audio, limits, four_k),
-        prompt=prompt,
-        four_k=four_k,
-        engine=engine,
-        steps=None if steps is None else _whole(steps, "number of steps", 1, limits.steps),
-        checkpoint=runtime.checkpoint,
-        adapter=runtime.adapter,
-        voice=uploads.sound(voice, limits) if voice else None,
-        seed=_seed(seed),
-        device=runtime.device,
-        **hallo2_jobs.pace(host),
-    )
+    if (options.steps or 0) > host.limits.steps:
+        raise TalkingError(f"steps must be a whole number from 1 to {host.limits.steps} here, not {options.steps}.")
+    check_length(options.prompt or "")  # the adapter would take any length
+    plan = make_plan(options, **hallo2_jobs.pace(host))
     return plan if plan.engine == "hallo2" else replace(plan, runtime=replace(runtime, device=host.light_device))
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-from talking.avatar.look import Look
-from talking.avatar.pipeline import stage_look
+from talking.avatar.pipeline import AvatarPipeline
 from talking.avatar.storage import read_about
 from talking.avatar.style.library import preset_styles
 from talking.errors import TalkingError
 from talking.face.expressions import EMOTIONS
+from talking.options import AvatarOptions
+from talking.ui.choices import subjects
 from talking.ui.host import Host
-from talking.ui.looks import subjects
 from talking.ui.screen import inline
 
 _SIDE = 144
@@ -22,7 +22,9 @@ _SIDE = 144
 @lru_cache(128)
 def _face(subject: Path, _changed: float, emotion: str | None, style: str | None, device: str | None) -> str:
     """The whole avatar, or with an emotion only the face."""
-    still = Image.fromarray(stage_look(Look(subject, 256, emotion=emotion, style=style), device=device).still())
+    still = Image.fromarray(
+        AvatarPipeline(AvatarOptions(subject=subject, size=256, emotion=emotion, style=style, device=device)).still()
+    )
     return inline(still.crop((56, 72, 200, 216)) if emotion else still, _SIDE)
 
 

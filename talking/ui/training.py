@@ -2,7 +2,6 @@
 
 import atexit
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -17,7 +16,6 @@ import talking
 from talking.ui.background import Step
 
 _LAUNCH = ("--quiet", "--num_processes=1", "--num_machines=1", "--mixed_precision=no", "--dynamo_backend=no")
-_BAR = re.compile(r"(.+?): +\d+%\|.*\| (\d+)/(\d+) ")
 
 
 class Training:
@@ -30,10 +28,9 @@ class Training:
         changes = [f"--set={name}={json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()]
         launch = [sys.executable, "-m", "accelerate.commands.launch", *_LAUNCH, "-m", "talking.avatar.train"]
         self._process = psutil.Popen(
-            [*launch, *map(str, footage), "-o", str(folder), *changes],
+            [*launch, *map(str, footage), "-o", str(folder), "--events", *changes],
             cwd=Path(talking.__file__).parents[1],  # a checkout need not be installed
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
+            stdout=subprocess.PIPE,
             text=True,
             errors="replace",
         )
@@ -57,15 +54,18 @@ class Training:
                 process.kill()
 
     def _listen(self) -> None:
-        for line in filter(None, map(str.strip, self._process.stderr)):
-            if bar := _BAR.match(line):
-                self.step = Step(bar[1], int(bar[2]), int(bar[3]))
-            else:
-                print(line, file=sys.stderr)
-                self.notes = [*self.notes[-19:], line]
+        for line in self._process.stdout:
+            with suppress(json.JSONDecodeError):  # a library's own line, or the last one of a killed run
+                match json.loads(line):
+                    case {"step": step}:
+                        self.step = Step(*step)
+                    case {"note": note}:
+                        self.notes = [*self.notes, note]
+                    case {"error": error}:
+                        self.problem = error
         if self._process.wait() == 0:
             self.picture()
             shutil.rmtree(self._work, ignore_errors=True)  # it holds the person's frames
-        elif not self.stopped:
-            self.problem = (self.notes.pop() if self.notes else "The training was killed.").removeprefix("talking: ")
+        elif not (self.stopped or self.problem):
+            self.problem = "The training ended unexpectedly. The app's terminal has the details."
         self.step = None

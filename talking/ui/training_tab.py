@@ -9,16 +9,16 @@ from typing import Any
 import gradio as gr
 from PIL import Image
 
-from talking.avatar.look import DEFAULT_SUBJECT
 from talking.avatar.render import render_avatar
 from talking.avatar.storage import read_about
 from talking.avatar.train.settings import AvatarSettings
 from talking.errors import TalkingError
+from talking.options import AvatarOptions
 from talking.ui import screen, uploads
 from talking.ui.avatar_tab import NONE, OWN, AvatarTab
 from talking.ui.background import Background, Step
+from talking.ui.choices import subjects
 from talking.ui.host import Host
-from talking.ui.looks import subjects
 from talking.ui.training import Training
 from talking.ui.widgets import AT_ONCE, EXAMPLES, QUIET
 from talking.ui.workspace import new_folder
@@ -75,7 +75,7 @@ class TrainingTab:
             yield _only_panel(step=step._replace(task="Filming the clip"))
         taken = subjects(self.host)
         name = next(name for count in range(1, len(taken) + 2) if (name := f"practice-{count}") not in taken)
-        source = read_about(taken[DEFAULT_SUBJECT])
+        source = read_about(taken[str(AvatarOptions.subject)])
         yield self._start([str(clip)], True, name, 600, 256, False, f"{source.credit}. {source.licence}")
 
     def _start(
@@ -126,8 +126,7 @@ class TrainingTab:
             ending = [f"Finished: {name} is now in the avatar tab's gallery, and is kept in {training.folder}."]
         else:
             ending = ["Stopped. The same videos, name and settings carry on from here."] * training.stopped
-        notes = [note.split(" Previews appear")[0] for note in training.notes]
-        message = screen.work(step, notes=[*ending, *notes], problem=training.problem)
+        message = screen.work(step, notes=[*ending, *training.notes], problem=training.problem)
         if picture := training.picture():
             message["still"] = screen.inline(Image.open(io.BytesIO(picture)))
         gallery = self.avatars.gallery(name) if not step and training.succeeded else gr.skip()

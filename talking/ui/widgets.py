@@ -10,9 +10,11 @@ from gradio.components import Component
 from gradio.events import Dependency
 
 from talking.files import PRESETS
+from talking.options import MotionOptions
 from talking.ui import screen
 from talking.ui.background import Step
 from talking.ui.host import Host
+from talking.validation import fields_of
 
 EXAMPLES = PRESETS.parent / "examples"
 QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
@@ -30,19 +32,40 @@ def queue_for(kind: str, host: Host) -> dict[str, Any]:
 
 def speech_input(name: str) -> gr.Audio:
     return gr.Audio(
-        label="Speech", sources=["upload", "microphone"], type="filepath", buttons=[], elem_id=f"{name}-speech"
+        label="Speech",
+        sources=["upload", "microphone"],
+        type="filepath",
+        buttons=[],
+        elem_id=f"{name}-speech",
+        elem_classes="takes-audio",
     )
 
 
-def voice_and_seed() -> dict[str, Component]:
+def for_option(kind: type, name: str, **more: Any) -> Any:
+    """A checkbox, slider or number box with the option's label, help, range and default."""
+    _, default, option, _ = field = fields_of(kind)[name]
+    shown: dict[str, Any] = {"value": default, "label": option.label, "info": option.help[0].upper() + option.help[1:]}
+    if field.type is bool:
+        return gr.Checkbox(**shown | more)
+    if field.type is float:
+        return gr.Slider(option.low, option.high, **shown | more)
+    return gr.Number(precision=0, **shown | more)
+
+
+def label_of(kind: type, name: str) -> str:
+    return fields_of(kind)[name].option.label
+
+
+def motion_controls() -> dict[str, Component]:
     return {
+        "liveliness": for_option(MotionOptions, "liveliness", step=0.1),
         "voice": gr.File(label="A clean voice track for the lips, if the speech has music over it", height=120),
-        "seed": gr.Number(0, label="Seed", info="Varies blinks and head motion", precision=0),
+        "seed": for_option(MotionOptions, "seed"),
     }
 
 
 def picture_input(label: str, **options: Any) -> gr.Image:
-    image: Any = gr.Image(label=label, type="filepath", buttons=[], **options)
+    image: Any = gr.Image(label=label, type="filepath", buttons=[], elem_classes="takes-image", **options)
     # Gradio would open it with any of Pillow's decoders, and answer a damaged file with a traceback.
     image.preprocess = lambda payload: payload and payload.path
     return image

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 from talking import TalkingError
-from talking.avatar.look import Look
-from talking.avatar.pipeline import stage_look
+from talking.avatar.pipeline import AvatarPipeline
 from talking.footage import clips
 from talking.footage.clips import track_clip, track_clips
 from talking.footage.sync import advanced, correlation, lip_opening, synchronise
 from talking.motion.stream import animate
+from talking.options import AvatarOptions
 from talking.speech.model import articulate
 from tests.field.makers import greys, halved, video_file
 
@@ -26,7 +26,7 @@ def film(said):
     samples = said[: 16_000 * SECONDS]
     values = np.concatenate(list(articulate([samples], 25 * SECONDS)))
     doubled = np.stack([values, advanced(values, 0.5, len(values))], 1).reshape(-1, 4)
-    pictures = np.array(list(stage_look(Look(size=160), device="cpu").frames(animate([doubled], liveliness=0))))
+    pictures = np.array(list(AvatarPipeline(AvatarOptions(size=160, device="cpu"))(animate([doubled], liveliness=0))))
 
     def save(path, times, heard=(0, SECONDS), delay=0.0, change=lambda _time, picture: picture, **more):
         taken = [change(time, pictures[min(round(50 * time), len(pictures) - 1)]) for time in times]

@@ -10,15 +10,17 @@ from talking.face.pose import template, to_face_space
 from talking.face.tracker import find_faces
 from talking.motion.stream import at_rest
 from talking.portrait.instant.engine import repose
-from talking.portrait.instant.performance import faces_for
 from talking.portrait.instant.renderer import WarpRenderer
+from talking.portrait.instant.retarget import faces_for
 from talking.portrait.prompts import Reading, understand
 
 
 def posed(renderer, opening=0.0, blink=0.0, degrees=(0, 0, 0), actions=None):
     motion = at_rest()
     motion.articulation[:], motion.blink[:] = opening * template().with_opening, blink
-    return renderer.frame(faces_for(renderer, motion, actions)[0], np.radians(degrees), np.zeros(2))
+    if actions is not None:
+        motion.expression[:, -len(actions) :] = actions
+    return renderer.frame(faces_for(renderer.photo.face, motion)[0], np.radians(degrees), np.zeros(2))
 
 
 def tracked(frame):

@@ -15,6 +15,7 @@ from talking.face.tracker import FaceTracker
 from talking.footage.clips import track_clip
 from talking.media.audio import Sound
 from talking.media.video import read_frames
+from talking.options import PortraitOptions
 from talking.portrait import plan
 from talking.portrait.picture import find_portrait
 from talking.portrait.plan import plan_portrait
@@ -105,7 +106,7 @@ def test_hallo2_s_options_are_not_dropped_in_silence(example, speech, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"engine": "best"}, "no engine 'best'"),
+        ({"engine": "best"}, "engine must be one of auto, instant, hallo2, not 'best'"),
         ({"seed": -1}, "seed must be"),
         ({"prompt": "wearing a hat"}, "not understood"),
         ({"hallo2": {"speed": 2}}, "no setting 'speed'"),
@@ -160,7 +161,7 @@ def test_auto_takes_hallo2_only_where_it_will_finish_soon(
 ):
     monkeypatch.setattr(plan, "choose_device", lambda _name: torch.device("cuda"))
     monkeypatch.setattr(plan.hallo2_engine, "missing_models", lambda *_: missing)
-    planned = plan_portrait(example, speech(2), teraflops=teraflops, patience=patience)
+    planned = plan.make_plan(PortraitOptions(example, speech(2)), patience, teraflops)
     assert planned.engine == engine
     assert reason in " ".join(planned.notes)
 

@@ -11,8 +11,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import talking
-from talking.avatar.look import Look
-from talking.avatar.pipeline import stage_look
+from talking.avatar.pipeline import AvatarPipeline
 from talking.avatar.train.dataset import choose_frames
 from talking.avatar.train.run import train_avatar
 from talking.avatar.train.settings import AvatarSettings
@@ -20,6 +19,7 @@ from talking.cli import main
 from talking.face.pose import template
 from talking.media.audio import Sound
 from talking.media.video import read_frames
+from talking.options import AvatarOptions
 from talking.speech.model import WINDOW, articulate
 from talking.speech_training.takes import make_sentences
 
@@ -33,7 +33,10 @@ def test_an_avatar_trains_from_a_folder_and_says_what_it_found(tmp_path, footage
     assert all(
         part in report for part in ("mute.mp4: the file has no sound", "Left out 5 frames", "1 happy", "takes about")
     )
-    ours, theirs = (stage_look(Look(subject, size=128, emotion="happy")).still() for subject in (folder, Look.subject))
+    ours, theirs = (
+        AvatarPipeline(AvatarOptions(subject=subject, size=128, emotion="happy")).still()
+        for subject in (folder, AvatarOptions.subject)
+    )
     assert np.abs(ours.astype(int) - theirs).mean() < 20
     assert list((tmp_path / "me.work" / "previews").glob("*.jpg"))
 
@@ -105,7 +108,9 @@ def test_the_third_stage_learns_named_styles_and_another_tools_videos(tmp_path, 
     folder = train_avatar([footage], tmp_path / "me", settings, stylised=[tmp_path / "Sketch"])
 
     def colourfulness(style):
-        picture = stage_look(Look(folder, 128, yaw=20, style=style), progress=pytest.fail).still()
+        picture = AvatarPipeline(
+            AvatarOptions(subject=folder, size=128, yaw=20, style=style), progress=pytest.fail
+        ).still()
         return np.ptp(picture[55:95, 50:85].astype(int), axis=-1).mean()
 
     assert max(colourfulness("sketch"), colourfulness("pencil")) < colourfulness(None) / 3
@@ -113,16 +118,14 @@ def test_the_third_stage_learns_named_styles_and_another_tools_videos(tmp_path, 
 
 @pytest.mark.slow
 def test_a_new_style_is_fitted_once_and_brings_its_proportions(tmp_path, monkeypatch):
-    face = stage_look(Look("grid-s1", style="mosaic", size=640)).still()
+    face = AvatarPipeline(AvatarOptions(subject="grid-s1", style="mosaic", size=640)).still()
     Image.fromarray(face).resize((540, 640)).save(tmp_path / "narrow.png")
     monkeypatch.setenv("TALKING_CACHE", str(tmp_path / "cache"))
-    look, tasks = Look(style=tmp_path / "narrow.png"), []
-    pipeline = stage_look(look, progress=lambda task, *_: tasks.append(task))
+    look, tasks = AvatarOptions(style=tmp_path / "narrow.png"), []
+    pipeline = AvatarPipeline(look, progress=lambda task, *_: tasks.append(task))
     assert "Fitting the style" in tasks and "a face was found" in pipeline.notes[0]
-    assert np.array_equal(stage_look(look, progress=pytest.fail).still(), pipeline.still())
-    assert (pipeline.renderer.avatar.attributes - stage_look(Look()).renderer.avatar.attributes)[
-        :, 0
-    ].abs().max() > 0.02
+    assert np.array_equal(AvatarPipeline(look, progress=pytest.fail).still(), pipeline.still())
+    assert (pipeline.avatar.attributes - AvatarPipeline(AvatarOptions()).avatar.attributes)[:, 0].abs().max() > 0.02
 
 
 @pytest.mark.slow

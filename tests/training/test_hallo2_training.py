@@ -236,7 +236,7 @@ def test_degradation_runs_from_mild_to_harsh(footage):
         ("hallo2", ["network.heads=1"], "network.heads is 2 in the weights"),
         ("hallo2", ["network.size=33"], "multiple of 16"),
         ("hallo2", ["scratch=true", "network.widths=[30]"], "must divide"),
-        ("hallo2", ["scratch=true", "network.widths=[]"], "cannot be"),
+        ("hallo2", ["scratch=true", "network.widths=[]"], "widths must be a list"),
         ("hallo2", ["scratch=true", "appearance_steps=0"], "From scratch"),
         ("hallo2", ['motion_trains="lips"'], "must be one of"),
         ("enhancer", ["fusion_steps=0"], "every part must train"),

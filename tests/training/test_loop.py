@@ -5,6 +5,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from talking import TalkingError
 from talking.avatar.train.settings import AvatarSettings
+from talking.commands import read_toml
 from talking.files import PRESETS
 from talking.portrait.enhancer_training.settings import EnhancerSettings
 from talking.portrait.hallo2_training.settings import Hallo2Settings
@@ -113,14 +114,14 @@ def test_each_preset_is_valid_and_the_papers_are_the_defaults(preset):
 
 
 def test_a_change_to_a_table_keeps_its_other_keys():
-    network = read_settings(Hallo2Settings, "hallo2-tiny", ["network.size=128"]).network
+    network = read_settings(Hallo2Settings, "hallo2-tiny", {"network": {"size": 128}}).network
     assert (network["size"], network["clip_frames"]) == (128, 8)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_settings_as_editors_save_them(tmp_path, encoding):
     (tmp_path / "s.toml").write_bytes('credit = "Filmed by Zoë Müller"\r\nsteps = 5\r\nlips = 1\r\n'.encode(encoding))
-    settings = read_settings(AvatarSettings, tmp_path / "s.toml", ["steps=7", "esam=false"])
+    settings = read_settings(AvatarSettings, tmp_path / "s.toml", {"steps": 7, "esam": False})
     assert settings == AvatarSettings(credit="Filmed by Zoë Müller", steps=7, lips=1.0, esam=False)
 
 
@@ -128,15 +129,15 @@ def test_settings_as_editors_save_them(tmp_path, encoding):
     ("change", "message"),
     [
         ("stepz=1", "no setting"),
-        ("steps=1.5", "cannot be"),
-        ("lips=-1", "cannot be"),
+        ("steps=1.5", "steps must be a whole number from 1"),
+        ("lips=-1", "lips must be a number of 0 or more"),
         ("size=9", "from 128"),
         ("credit=me", "TOML"),
     ],
 )
 def test_bad_settings_are_explained(change, message):
     with pytest.raises(TalkingError, match=message):
-        read_settings(AvatarSettings, None, [change])
+        read_settings(AvatarSettings, None, read_toml(change, "--set"))
 
 
 def test_another_runs_work_is_not_reused(tmp_path):

@@ -103,7 +103,7 @@ def test_input_past_a_limit_is_refused(client, speech, word, photo, tmp_path):
     for endpoint, arguments, message in (
         ("/avatar", {"audio": handle_file(speech(121))}, "longer than the limit"),
         ("/avatar", {"audio": audio, "size": "2048"}, "1280 pixels"),
-        ("/avatar", {"audio": audio, "yaw": 80}, "yaw must be from"),
+        ("/avatar", {"audio": audio, "yaw": 80}, "yaw must be a number from"),
         ("/avatar", {"audio": audio, "seed": -1}, "seed must be"),
         ("/avatar", {"audio": audio, "style_file": handle_file(huge)}, "25 megapixels"),
         ("/avatar", {"audio": audio, "emotion": "sad", "emotion_file": image}, "not both"),

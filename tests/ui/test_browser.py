@@ -201,7 +201,7 @@ def test_a_hallo2_job_shows_its_video_so_far_and_resumes_after_a_stop_and_a_relo
     notes = page.locator("#portrait-screen .notes")
     fill_portrait(page, photo, speech(6))
     expect(page.get_by_text("It runs this app's own model.")).to_be_visible()
-    press(page, "Steps, voice track and seed")
+    press(page, "Steps, liveliness, voice track and seed")
     page.get_by_label("Hallo2's steps").fill("2")
     page.get_by_label("Expression").fill("wearing a hat")  # which only the adapter takes
     page.get_by_label("Hallo2", exact=True).check()

@@ -9,11 +9,11 @@ import torch
 from safetensors.torch import load, save_file
 from torch import Tensor
 
-from talking.avatar.look import Look
 from talking.avatar.model import COLOUR, PROPORTION_POINTS, Avatar
 from talking.errors import TalkingError
 from talking.face.expressions import spread_moves
 from talking.files import PRESETS, PathLike, cache_folder, fingerprint, input_file, replacing
+from talking.options import AvatarOptions
 from talking.progress import Progress
 
 _MOST_CACHED = 200  # about 0.6 MB each
@@ -30,16 +30,18 @@ def preset_styles() -> dict[str, Path]:
     return {path.stem: path for path in sorted((PRESETS / "styles").glob("*.jpg"))}
 
 
-def apply_styles(avatar: Avatar, look: Look, progress: Progress) -> tuple[Avatar, list[str]]:
-    """The avatar in the look's blend of styles, and notes on the pictures. `progress` is called only for a new fit."""
-    if look.style is None and look.style_b is None:
+def apply_styles(avatar: Avatar, options: AvatarOptions, progress: Progress) -> tuple[Avatar, list[str]]:
+    """The avatar in the chosen blend of styles, and notes on the pictures. `progress` is called only for a new fit."""
+    if options.style is None and options.style_b is None:
         return avatar, []
     plain, notes = avatar.attributes[:, COLOUR], []
     colours, proportions = plain.clone(), plain.new_zeros(len(PROPORTION_POINTS), 2)
-    for source, share in ((look.style, look.style_weight), (look.style_b, 1 - look.style_weight)):
+    for source, share in ((options.style, options.style_weight), (options.style_b, 1 - options.style_weight)):
         if source is not None:
             style, note = _find(avatar, source, progress)
-            colours += share * ((_in_own_colours(style.colours, plain) if look.keep_colour else style.colours) - plain)
+            colours += share * (
+                (_in_own_colours(style.colours, plain) if options.keep_colour else style.colours) - plain
+            )
             proportions += share * style.proportions
             notes += note
     attributes = avatar.attributes.clone()
@@ -47,7 +49,9 @@ def apply_styles(avatar: Avatar, look: Look, progress: Progress) -> tuple[Avatar
     if proportions.any():
         attributes[:, :2] += _reshaping(avatar, proportions)
     # The learned creases and shadows are a photograph's, so they are softened under paint.
-    painted = look.style_weight * (look.style is not None) + (1 - look.style_weight) * (look.style_b is not None)
+    painted = options.style_weight * (options.style is not None) + (1 - options.style_weight) * (
+        options.style_b is not None
+    )
     softer = plain.new_tensor([*[1 - 0.3 * painted] * 3, 1])
     return avatar.changed(attributes=attributes, colour_basis=avatar.colour_basis * softer), notes
 
@@ -99,10 +103,9 @@ def _in_own_colours(styled: Tensor, plain: Tensor) -> Tensor:
     """The avatar's own colours [gaussians, 3], darker or lighter where the style's strokes are."""
     grey = plain.new_tensor([0.299, 0.587, 0.114])
     own, painted = (plain @ grey).clamp(0, 1), styled @ grey
-    powers = torch.linalg.vander(own, N=5).double()
-    usual = (
-        powers @ torch.linalg.solve(powers.T @ powers + 1e-3 * torch.eye(5).to(powers), powers.T @ painted.double())
-    ).float()
+    powers = torch.linalg.vander(own.cpu().double(), N=5)  # on the CPU, since Apple's GPUs have no float64
+    curve = torch.linalg.solve(powers.T @ powers + 1e-3 * torch.eye(5), powers.T @ painted.cpu().double())
+    usual = (powers @ curve).to(plain)
     strokes = ((painted + 0.1) / (usual.clamp_min(0) + 0.1)).clamp_max(1.4) ** 2  # stronger, as no hue helps them show
     return (plain + 0.05) * strokes[:, None] - 0.05
 

@@ -57,7 +57,7 @@ def _proportions(avatar: Avatar, face: np.ndarray, share: float) -> Tensor:
 def target_from_picture(avatar: Avatar, path: Path) -> StyleTarget:
     style, motion = Exemplar.of(read_image(path, 2048)), at_rest()
     motion.articulation[0] = 0.11 * template().with_opening  # so that the teeth are painted too
-    inputs = motion_inputs(avatar, motion, np.zeros(3))
+    inputs = motion_inputs(avatar, motion)
     gaussians = avatar(inputs)[0]
     face = avatar.rest_poses()[1].apply((avatar.bind_face + inputs.moves[0]).cpu().numpy())
     cameras = []

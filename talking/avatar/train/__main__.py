@@ -1,6 +1,3 @@
-import sys
+from talking.avatar.train.run import TRAINER
 
-if __name__ == "__main__":
-    from talking.cli import main
-
-    main(["train", "avatar", *sys.argv[1:]])
+TRAINER.main()

@@ -23,7 +23,9 @@ from talking.files import PathLike
 from talking.footage.clips import Clip, find_videos, recipe_of, track_clips
 from talking.footage.labels import emotion_label
 from talking.media.audio import FPS
+from talking.options import TrainAvatar
 from talking.progress import Progress, TerminalHint, reporting, silent
+from talking.training.command import Trainer
 from talking.training.loop import train
 from talking.training.runs import claim_result, work_folder
 
@@ -133,3 +135,6 @@ def _adjustments(data: Dataset) -> list[str]:
         f"The sound {'trails' if delay >= 0 else 'leads'} the lips by {abs(delay):.0f} ms; each clip was put in step.",
         *([f"The hair differs in {', '.join(odd)}, so only the face is learned there."] if odd else []),
     ]
+
+
+TRAINER = Trainer(TrainAvatar, AvatarSettings, train_avatar)

@@ -1,22 +1,23 @@
 from dataclasses import dataclass
+from typing import Annotated
 
-from talking.training.settings import require_ranges
+from talking.validation import Option, Validated
 
 
 @dataclass(frozen=True)
-class AvatarSettings:
+class AvatarSettings(Validated):
     """The keys of `talking train avatar --config FILE` and `--set`. docs/training.md describes them."""
 
-    steps: int = 7000
+    steps: Annotated[int, Option(low=1, high=10**7)] = 7000
     style_steps: int = 750  # the third stage; with 0, named styles are fitted when they are first used
-    size: int = 512
-    most_frames: int = 2000
+    size: Annotated[int, Option(low=128, high=1024)] = 512
+    most_frames: Annotated[int, Option(low=10, high=50_000)] = 2000
     seed: int = 0
     credit: str = ""
     licence: str = ""
 
     # The paper's ablations.
-    neutral_share: float = 0.25  # of the steps, for the neutral stage; 0 trains in one stage
+    neutral_share: Annotated[float, Option(high=1)] = 0.25  # of the steps, for the neutral stage; 0 trains in one stage
     esam: bool = True
     emotion_feature: bool = True
     position_feature: bool = True
@@ -30,6 +31,3 @@ class AvatarSettings:
     landmarks: float = 1.0
     smoothness: float = 0.001
     extrinsic_style: float = 0.002
-
-    def __post_init__(self) -> None:
-        require_ranges(self, steps=(1, 10**7), size=(128, 1024), most_frames=(10, 50_000), neutral_share=(0, 1))

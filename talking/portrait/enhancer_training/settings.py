@@ -1,13 +1,13 @@
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 from talking.errors import TalkingError
 from talking.footage.shots import SHORTEST
-from talking.training.settings import require_ranges
+from talking.validation import Option, Validated
 
 
 @dataclass(frozen=True)
-class EnhancerSettings:
+class EnhancerSettings(Validated):
     """The keys of `talking train enhancer --config FILE` and `--set`. docs/hallo2-training.md describes them."""
 
     scratch: bool = False
@@ -17,24 +17,23 @@ class EnhancerSettings:
     code_steps: int = 550_000
     fusion_steps: int = 0
     temporal_only: bool = True
-    batch: int = 4
-    frames: int = 16
+    batch: Annotated[int, Option(low=1, high=1024)] = 4
+    frames: Annotated[int, Option(low=2, high=SHORTEST)] = 16
     learning_rate: float = 1e-4
     adversarial: float = 0.05
 
     # The harshest degradation, at 512 px.
-    blur: float = 15.0
-    shrink: float = 30.0
-    noise: float = 20.0
-    jpeg: int = 30
+    blur: Annotated[float, Option(high=50)] = 15.0
+    shrink: Annotated[float, Option(low=1, high=64)] = 30.0
+    noise: Annotated[float, Option(high=128)] = 20.0
+    jpeg: Annotated[int, Option(low=1, high=100)] = 30
 
     hold_out_every: int = 16
-    test_examples: int = 32
+    test_examples: Annotated[int, Option(low=1, high=10**6)] = 32
     seed: int = 0
 
     def __post_init__(self) -> None:
-        require_ranges(self, batch=(1, 1024), frames=(2, SHORTEST), test_examples=(1, 10**6))
-        require_ranges(self, blur=(0, 50), shrink=(1, 64), noise=(0, 128), jpeg=(1, 100))
+        super().__post_init__()
         if not self.codebook_steps + self.code_steps + self.fusion_steps:
             raise TalkingError("With codebook_steps, code_steps and fusion_steps all 0, nothing would train.")
         whole = self.codebook_steps and self.code_steps and self.fusion_steps and not self.temporal_only

@@ -1,6 +1,5 @@
 """`talking train enhancer`, or `accelerate launch -m talking.portrait.enhancer_training.train`."""
 
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
@@ -14,6 +13,7 @@ from talking.errors import TalkingError
 from talking.files import PathLike, cache_folder
 from talking.footage.clips import find_videos
 from talking.footage.shots import digest, hold_out, prepare_shots
+from talking.options import TrainEnhancer
 from talking.portrait.enhancer_training.faces import Faces, cut_faces
 from talking.portrait.enhancer_training.networks import Autoencoder
 from talking.portrait.enhancer_training.settings import EnhancerSettings
@@ -23,6 +23,7 @@ from talking.portrait.hallo2.checkpoint import Checkpoint, fingerprint, own_path
 from talking.portrait.hallo2.config import RestorerConfig
 from talking.portrait.hallo2.restorer import Restorer
 from talking.progress import Progress, reporting, silent
+from talking.training.command import Trainer
 from talking.training.loop import train
 from talking.training.runs import claim_result, work_folder
 from talking.training.settings import reshaped
@@ -107,7 +108,7 @@ def _test(restorer: Restorer, faces: Faces, settings: EnhancerSettings, progress
     return f"Held-out PSNR over {len(errors)} clips: {before:.1f} dB degraded, {after:.1f} dB restored."
 
 
-if __name__ == "__main__":
-    from talking.cli import main
+TRAINER = Trainer(TrainEnhancer, EnhancerSettings, train_enhancer)
 
-    main(["train", "enhancer", *sys.argv[1:]])
+if __name__ == "__main__":
+    TRAINER.main()

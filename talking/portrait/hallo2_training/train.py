@@ -1,7 +1,6 @@
 """`talking train hallo2`, or `accelerate launch -m talking.portrait.hallo2_training.train`."""
 
 import json
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -14,6 +13,7 @@ from talking.files import PathLike
 from talking.footage.clips import find_videos
 from talking.footage.shots import digest, hold_out, prepare_shots
 from talking.models import processes
+from talking.options import TrainHallo2
 from talking.portrait.hallo2 import sampler, weights
 from talking.portrait.hallo2.checkpoint import fingerprint, own_path, reading, stored_config
 from talking.portrait.hallo2.config import AdapterConfig, AnimationConfig
@@ -28,6 +28,7 @@ from talking.portrait.hallo2_training.module import Hallo2Module
 from talking.portrait.hallo2_training.preparation import Preparation
 from talking.portrait.hallo2_training.settings import Hallo2Settings
 from talking.progress import Progress, silent
+from talking.training.command import Trainer
 from talking.training.loop import train
 from talking.training.runs import claim_result, work_folder
 from talking.training.settings import reshaped
@@ -130,7 +131,7 @@ def _untrained(config: AnimationConfig) -> AnimationNetwork:
     return network
 
 
-if __name__ == "__main__":
-    from talking.cli import main
+TRAINER = Trainer(TrainHallo2, Hallo2Settings, train_hallo2)
 
-    main(["train", "hallo2", *sys.argv[1:]])
+if __name__ == "__main__":
+    TRAINER.main()

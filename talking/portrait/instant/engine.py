@@ -1,43 +1,47 @@
-"""The instant engine's two jobs: the frames of a video, and a still with another expression."""
+"""The instant engine: a photo, loaded once, that takes `Motion`."""
 
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from talking.face.articulation import OPENING, measure
+from talking.face.expressions import expression_code
 from talking.face.pose import template
-from talking.motion.stream import animate, at_rest
-from talking.portrait.instant.performance import faces_for
+from talking.motion.stream import Motion, at_rest
 from talking.portrait.instant.renderer import WarpRenderer
+from talking.portrait.instant.retarget import faces_for
 from talking.portrait.picture import Portrait
 from talking.portrait.prompts import Reading
 from talking.threads import CORES, in_order
 
 _WORKERS = min(CORES, 6)  # more would only wait for the encoder, each with frames in hand
+_SMILE_OPENING = 0.75  # the share of a photo's open mouth that a happy still keeps
+_SECONDS_A_FRAME, _SECONDS_A_MEGAPIXEL = 0.009, 0.024  # on one core, with encoding
 
 
-def frames(portrait: Portrait, articulation: Iterable[np.ndarray], reading: Reading, seed: int) -> Iterator[np.ndarray]:
-    """A frame [h, w, 3] for each row of the pieces of articulation [n, 4]."""
-    renderer, actions = WarpRenderer(portrait.pixels, portrait.points), reading.actions() if reading.emotions else None
-    poses = (
-        pose
-        for motion in animate(articulation, seed, reading.liveliness)
-        for pose in zip(faces_for(renderer, motion, actions), motion.turn, motion.shift, strict=True)
-    )
-    yield from in_order(lambda pose: renderer.frame(*pose), poses, _WORKERS)
+class InstantPipeline:
+    def __init__(self, portrait: Portrait) -> None:
+        self.renderer = WarpRenderer(portrait.pixels, portrait.points)
+
+    def __call__(self, motions: Iterable[Motion]) -> Iterator[np.ndarray]:
+        """uint8 [height, width, 3]"""
+        face = self.renderer.photo.face
+        poses = (pose for m in motions for pose in zip(faces_for(face, m), m.turn, m.shift, strict=True))
+        return in_order(lambda pose: self.renderer.frame(*pose), poses, _WORKERS)
 
 
 def repose(portrait: Portrait, reading: Reading) -> np.ndarray:
     """The still [h, w, 3] with the prompt's expression. A mouth that is open stays so if the expression is happy."""
     if not reading.emotions:
         return portrait.pixels
-    renderer, still = WarpRenderer(portrait.pixels, portrait.points), at_rest()
+    pipeline, still = InstantPipeline(portrait), at_rest(1, expression_code(reading.emotions))
     if reading.emotion == "happy":
-        still.articulation[:] = template().with_opening * 0.75 * max(measure(renderer.photo.face)[OPENING], 0)
-    return renderer.frame(faces_for(renderer, still, reading.actions())[0], still.turn[0], still.shift[0])
+        opening = _SMILE_OPENING * max(measure(pipeline.renderer.photo.face)[OPENING], 0)
+        still.articulation[:] = template().with_opening * opening
+    return next(pipeline([still]))
 
 
 def expected_seconds(portrait: Portrait, count: int) -> float:
-    """A rough time for `count` frames on a laptop's cores, encoding included."""
+    """A rough time for `count` frames on a laptop's cores."""
     megapixels = portrait.pixels.shape[0] * portrait.pixels.shape[1] / 1e6
-    return 1 + count * (0.009 + 0.024 * megapixels) / _WORKERS
+    return 1 + count * (_SECONDS_A_FRAME + _SECONDS_A_MEGAPIXEL * megapixels) / _WORKERS

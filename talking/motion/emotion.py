@@ -1,58 +1,41 @@
-"""An emotion from a name, a picture or a video, as an expression of one avatar."""
+"""An emotion from a name, a picture or a video, as a timeline of expression codes."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from talking.avatar.model import Avatar
 from talking.errors import TalkingError
-from talking.face.expressions import ACTIONS, EMOTIONS, action_fields, expression_of, strengths
+from talking.face.expressions import ACTIONS, EMOTIONS, expression_code
 from talking.files import PathLike, input_file
 from talking.media.audio import FPS
 from talking.media.images import is_image, read_image
 from talking.media.video import MAX_TRACKED_SECONDS, read_frames
+from talking.options import AvatarOptions
 from talking.progress import Progress, reporting, silent
 
 _EVERY = 3  # an expression changes slowly, so a video is read at every third frame
 _OPENING = 2 * FPS  # frames that are read even for a still, and kept for the next one
+_WORTH_NAMING = 0.2  # the least strength that a note mentions
 _WORDS = {"smile": "a smile", "frown": "a downturned mouth", "worry": "worried brows", "lift": "raised brows"}
 _WORDS |= {"knit": "knitted brows", "stare": "wide eyes"}
 
 
-@dataclass(frozen=True)
-class Emotion:
-    weights: np.ndarray  # [frames, k]; the last row holds from there on
-    fields: np.ndarray  # [k, 478, 3]
-    notes: tuple[str, ...] = ()
-
-    def at(self, start: int, count: int) -> np.ndarray:
-        """The expression in `count` frames from `start`: [count, 478, 3]."""
-        return np.tensordot(self.weights[np.minimum(start + np.arange(count), len(self.weights) - 1)], self.fields, 1)
-
-    def blend(self, other: "Emotion", weight: float) -> "Emotion":
-        rows = np.arange(max(len(self.weights), len(other.weights)))
-        parts = [
-            share * e.weights[np.minimum(rows, len(e.weights) - 1)]
-            for e, share in ((self, weight), (other, 1 - weight))
-        ]
-        return Emotion(np.hstack(parts), np.concatenate([self.fields, other.fields]), self.notes + other.notes)
+def emotion_timeline(options: AvatarOptions, frames: int, progress: Progress) -> tuple[np.ndarray, list[str]]:
+    """The blend of the two emotions [rows, EXPRESSION_SIZE], and notes. A video is followed for `frames`."""
+    (first, notes), (second, more) = (
+        _find(source, frames, progress) for source in (options.emotion, options.emotion_b)
+    )
+    rows = np.arange(max(len(first), len(second)))
+    first, second = (codes.take(rows, 0, mode="clip") for codes in (first, second))
+    return second + options.emotion_weight * (first - second), [*notes, *more]
 
 
-def named_expression(avatar: Avatar, name: str) -> np.ndarray:
-    """[478, 3]: the person's own where their footage shows it, and otherwise the authored one."""
-    if name in avatar.about.emotions:
-        return avatar.expressions[avatar.about.emotions.index(name)].cpu().numpy()
-    return expression_of(strengths(name))
-
-
-def find_emotion(avatar: Avatar, source: PathLike | None, frames: int, progress: Progress) -> Emotion:
-    """A video is followed for `frames`."""
+def _find(source: PathLike | None, frames: int, progress: Progress) -> tuple[np.ndarray, list[str]]:
     name = "neutral" if source is None else source.lower() if isinstance(source, str) else None
     if name in EMOTIONS:
-        return Emotion(np.ones((1, 1), np.float32), named_expression(avatar, name)[None])
+        return expression_code({name: 1})[None], []
     assert source is not None
     if isinstance(source, str) and not Path(source).exists() and not Path(source).suffix:
         raise TalkingError(f"{source}: no such file, and not one of the emotions ({', '.join(EMOTIONS)}).")
@@ -62,10 +45,10 @@ def find_emotion(avatar: Avatar, source: PathLike | None, frames: int, progress:
         read, notes = _read_picture(path, changed)
     else:
         read, notes = _read_opening(path, changed) if frames == _OPENING else _read_video(path, frames, progress)
-    fields = action_fields().copy()
-    fields[ACTIONS.index("smile")] = named_expression(avatar, "happy")
-    seen = [word for action, word in _WORDS.items() if read[:, ACTIONS.index(action)].max() > 0.2]
-    return Emotion(read, fields, (*notes, f"{path.name} shows {', '.join(seen) or 'a neutral face'}."))
+    seen = [word for action, word in _WORDS.items() if read[:, ACTIONS.index(action)].max() > _WORTH_NAMING]
+    # A smile is the person's own happy face, where an avatar has one.
+    codes = np.array([expression_code({"happy" if action == "smile" else action: 1}) for action in ACTIONS])
+    return read @ codes, [*notes, f"{path.name} shows {', '.join(seen) or 'a neutral face'}."]
 
 
 @lru_cache(16)

@@ -1,0 +1,35 @@
+"""`Motion` fitted to one photo, which has an expression of its own and can only be warped so far."""
+
+import numpy as np
+
+from talking.face.articulation import JAW, OPENING, measure
+from talking.face.curves import smoothstep
+from talking.face.expressions import ACTIONS, action_fields, action_strengths
+from talking.face.reading import read_strengths
+from talking.face.rig import Rig
+from talking.motion.stream import Motion
+
+_WIDEST = 0.24  # what the opening tends to, however loud the shout
+_JAW_WITH_OPENING = 0.22  # more of the opening comes from the jaw, or the upper lip would curl off the teeth
+_BROADEST_SMILE = 1.2
+_RELAXED_SMILE = 0.3  # the share that a photo's smile loses: nobody holds a grin for the camera while they talk
+_BROW_RANGE = 0.7  # any higher needs folds, which a warp cannot make
+_SMILE, _FROWN, _LIFT = map(ACTIONS.index, ("smile", "frown", "lift"))
+
+
+def faces_for(face: np.ndarray, motion: Motion) -> np.ndarray:
+    """The points [n, 478, 3] of a photo's `face` [478, 3]. An expression takes the place of the photo's own."""
+    smile = min(read_strengths(face[None])[0, _SMILE], _BROADEST_SMILE)
+    wanted, given = action_strengths(motion.expression), np.count_nonzero(motion.expression, 1) > 0
+    happy = wanted[:, _SMILE] > 0.35
+    wanted[happy, _SMILE] *= 0.92 - 0.17 * smile
+    wanted[~happy, _SMILE] -= np.where(given[~happy], 1.1, _RELAXED_SMILE) * smile
+    wanted[given & ~happy, _FROWN] += 0.4 * smile
+    wanted[:, _LIFT] *= _BROW_RANGE
+    articulation = motion.articulation.copy()
+    articulation[:, OPENING] = _WIDEST * np.tanh(articulation[:, OPENING] * 1.08 / _WIDEST)
+    # A grin bares the whole of the teeth, so the lips must part further before the mouth is seen to open.
+    articulation[:, OPENING] *= 1 + 0.35 * smoothstep(measure(face)[OPENING], 0.05, 0.12) * min(smile, 1)
+    articulation[:, JAW] += _JAW_WITH_OPENING * articulation[:, OPENING]
+    fitted = motion._replace(articulation=articulation, expression=wanted, brows=_BROW_RANGE * motion.brows)
+    return fitted.faces(Rig(face), action_fields())[0]
