@@ -195,14 +195,15 @@ def test_killed_tracking_carries_on(footage, cache, kill_at_write, chance, draft
 STYLE = """
 import sys, torch
 from unittest.mock import Mock, patch
-from talking.avatar import look, model, staging
+from talking import options
+from talking.avatar import model, pipeline
 from talking.avatar.style import module, targets
 target = Mock(proportions=torch.zeros(len(model.PROPORTION_POINTS), 2), has_face=False)
 with (
     patch.object(targets, "target_from_picture", return_value=target),  # the fit itself writes nothing
     patch.object(module, "fit_style", lambda avatar, *_: 1 - avatar.attributes[:, model.COLOUR]),
 ):
-    staging.stage_look(look.Look(size=64, style=sys.argv[-1]), device="cpu")
+    pipeline.AvatarPipeline(options.AvatarOptions(size=64, style=sys.argv[-1], device="cpu"))
 """
 
 

@@ -14,6 +14,7 @@ from talking.avatar.render import export_ply
 from talking.avatar.style.library import preset_styles
 from talking.errors import TalkingError
 from talking.face.expressions import EMOTIONS
+from talking.files import EXAMPLES
 from talking.options import MIN_SIDE, AvatarOptions
 from talking.progress import Progress, silent
 from talking.threads import CORES
@@ -22,7 +23,7 @@ from talking.ui.background import Background, TakesLong, refuse_to_wait
 from talking.ui.choices import SOURCES, avatar_options, fit_styles, subjects
 from talking.ui.host import Host
 from talking.ui.requests import avatar_request
-from talking.ui.widgets import AT_ONCE, EXAMPLES, LATEST, QUIET, by_name, for_option, label_of, queue_for
+from talking.ui.widgets import AT_ONCE, LATEST, QUIET, by_name, for_option, label_of, queue_for
 from talking.ui.workspace import new_folder
 
 NONE, OWN = "none", "own"

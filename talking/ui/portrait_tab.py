@@ -10,6 +10,7 @@ import numpy as np
 from gradio.components import Component
 
 from talking.errors import TalkingError
+from talking.files import EXAMPLES
 from talking.jobs import Job
 from talking.media.audio import Sound
 from talking.media.video import read_frames
@@ -26,7 +27,7 @@ from talking.ui import hallo2_jobs, screen, uploads, widgets
 from talking.ui.background import Background, Step
 from talking.ui.host import JOB_HOURS, Host
 from talking.ui.requests import Request, plan_for, portrait_request, resume_request
-from talking.ui.widgets import AT_ONCE, EXAMPLES, LATEST, QUIET, by_name, for_option, label_of, queue_for
+from talking.ui.widgets import AT_ONCE, LATEST, QUIET, by_name, for_option, label_of, queue_for
 from talking.ui.workspace import jobs_folder, new_folder
 
 _NAMES = {"auto": "Automatic", "instant": "Instant", "hallo2": "Hallo2"}

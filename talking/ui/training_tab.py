@@ -13,6 +13,7 @@ from talking.avatar.render import render_avatar
 from talking.avatar.storage import read_about
 from talking.avatar.train.settings import AvatarSettings
 from talking.errors import TalkingError
+from talking.files import EXAMPLES
 from talking.options import AvatarOptions
 from talking.ui import screen, uploads
 from talking.ui.avatar_tab import NONE, OWN, AvatarTab
@@ -20,7 +21,7 @@ from talking.ui.background import Background, Step
 from talking.ui.choices import subjects
 from talking.ui.host import Host
 from talking.ui.training import Training
-from talking.ui.widgets import AT_ONCE, EXAMPLES, QUIET
+from talking.ui.widgets import AT_ONCE, QUIET
 from talking.ui.workspace import new_folder
 
 _ADVICE = (

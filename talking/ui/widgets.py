@@ -9,14 +9,12 @@ import gradio as gr
 from gradio.components import Component
 from gradio.events import Dependency
 
-from talking.files import PRESETS
 from talking.options import MotionOptions
 from talking.ui import screen
 from talking.ui.background import Step
 from talking.ui.host import Host
 from talking.validation import fields_of
 
-EXAMPLES = PRESETS.parent / "examples"
 QUIET: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
 AT_ONCE: dict[str, Any] = QUIET | {"queue": False}
 LATEST: dict[str, Any] = {"trigger_mode": "always_last"}

@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 import pytest
 from gradio_client import handle_file
+from PIL import Image
 from playwright.sync_api import expect
 
 from talking import render_avatar
@@ -195,6 +196,37 @@ def test_a_portrait_shows_its_plan_asks_for_consent_and_plays(page, photo, speec
     press(page, "Make the video")
     assert wait_until_it_plays(page, "portrait").evaluate("video => video.videoHeight") <= 1280
     assert max(next(read_frames(download(page, "portrait"))).shape) == 3840
+
+
+def test_a_portrait_is_made_after_its_folded_options_were_opened(page, photo, speech):
+    fill_portrait(page, photo, speech(0.4))
+    press(page, "Steps, liveliness, voice track and seed")
+    expect(page.get_by_label("Hallo2's steps")).to_have_value("40")
+    press(page, "Make the video")
+    wait_until_it_plays(page, "portrait")
+    expect(page.locator("#portrait-screen .notes")).not_to_contain_text("steps")
+
+
+@pytest.mark.parametrize(("name", "codec"), [("talk.mp4", "aac"), ("talk.webm", "libopus"), ("talk.caf", "pcm_s16le")])
+def test_the_speech_box_takes_what_the_command_line_takes(page, save_sound, said, tmp_path, name, codec):
+    upload(page, "avatar-speech", save_sound(tmp_path / name, said[:6400], codec, 48_000))
+    choose_size(page, "64")
+    press(page, "Make the video")
+    assert Sound(download(page, "avatar")).seconds == pytest.approx(0.4, abs=0.1)
+
+
+def test_the_portrait_box_takes_a_phones_heic_and_a_face_can_be_chosen(page, photo, tmp_path):
+    with Image.open(photo) as one:
+        pair = Image.new("RGB", (2 * one.width, one.height))
+        for left in (0, one.width):
+            pair.paste(one, (left, 0))
+    pair.save(tmp_path / "pair.heic")
+    page.get_by_role("tab", name="Portrait").click()
+    upload(page, "portrait-image", tmp_path / "pair.heic")
+    expect(page.locator("#portrait-screen .notes")).to_contain_text("2 faces")
+    page.get_by_label("Face", exact=True).click()
+    page.get_by_role("option", name="Number 3 from the left").click()
+    expect(page.locator("#portrait-screen .problem")).to_contain_text("2 faces")
 
 
 def test_a_hallo2_job_shows_its_video_so_far_and_resumes_after_a_stop_and_a_reload(page, photo, speech, open_gate):
