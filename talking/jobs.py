@@ -11,9 +11,30 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from talking.errors import TalkingError
-from talking.files import replacing, writing
+from talking.files import replacing, scratch, writing
 
 VERSION = 1
+_STARTING = ".job-starting.json"  # job.json, until the job's other files are in place
+_SYSTEM_FILES = {"lost+found", ".DS_Store", "desktop.ini", "Thumbs.db"}
+
+
+def _is_unused(folder: Path) -> bool:
+    names = {path.name for path in folder.iterdir() if not path.name.startswith(".draft-")}
+    return _STARTING in names or names <= _SYSTEM_FILES
+
+
+@contextmanager
+def _filling(folder: Path) -> Iterator[Path]:
+    """`replacing` for a folder that must stay: a mount point cannot be replaced, nor can any folder on Windows."""
+    with writing(folder), FileLock(folder / ".draft-start.lock"), scratch(folder) as place:
+        yield (draft := place / "job")
+        if not _is_unused(folder):  # another process started first
+            return
+        (draft / "job.json").rename(draft / _STARTING)
+        for path in sorted(draft.iterdir(), key=lambda path: path.name != _STARTING):
+            with replacing(folder / path.name) as moved:
+                path.rename(moved)
+        (folder / _STARTING).rename(folder / "job.json")
 
 
 class Job:
@@ -38,14 +59,16 @@ class Job:
         cls, folder: Path, recipe: dict[str, Any], frames: int, segment_frames: int, fill: Callable[[Path], None]
     ) -> "Job":
         """Open the job in `folder` if it has this `recipe`. A new or empty folder gets one, with what `fill` writes."""
-        if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
-            with replacing(folder.resolve()) as draft:
-                (draft / "segments").mkdir(parents=True)
+        if not folder.exists() or (folder.is_dir() and _is_unused(folder)):
+            with _filling(folder) if folder.exists() else replacing(folder) as draft:
+                draft.mkdir()
                 fill(draft)
                 stored = {"version": VERSION, "frames": frames, "segment_frames": segment_frames, "recipe": recipe}
                 (draft / "job.json").write_text(json.dumps(stored, indent=1))
         job = cls(folder)
         job.require(recipe)
+        with writing(folder):
+            (folder / "segments").mkdir(exist_ok=True)
         return job
 
     def require(self, recipe: dict[str, Any]) -> None:

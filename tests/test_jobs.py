@@ -27,6 +27,29 @@ def test_a_failed_start_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_empty_folder_is_filled_and_never_replaced(tmp_path):
+    (tmp_path / "lost+found").mkdir()  # as on a new disk, whose mount point cannot be renamed over
+    before = tmp_path.stat().st_ino
+    with pytest.raises(ZeroDivisionError):
+        start(tmp_path, fill=lambda _: 1 / 0)
+    assert start(tmp_path).pending() == [0, 1, 2]
+    assert (tmp_path.stat().st_ino, (tmp_path / "input").read_text()) == (before, "kept")
+
+
+def test_a_start_in_an_empty_folder_outlasts_a_kill_at_any_point(tmp_path, kill_at_write):
+    code = """
+import sys, tempfile
+from pathlib import Path
+from talking.jobs import Job
+folder = Path(tempfile.mkdtemp(dir=sys.argv[1]))
+Job.start(folder, {"seed": 1}, 100, 48, lambda draft: [(draft / name).write_text("kept") for name in ("input", "z")])
+"""
+    assert 10 < kill_at_write(range(1, 200), tmp_path, code, tmp_path) < 199
+    for folder in tmp_path.iterdir():
+        start(folder, fill=lambda draft: [(draft / name).write_text("kept") for name in ("input", "z")])
+        assert [(folder / name).read_text() for name in ("input", "z")] == ["kept", "kept"]
+
+
 def test_other_folders_recipes_and_versions_are_refused(tmp_path):
     job = start(tmp_path / "job")
     for wrong in (tmp_path, job.folder / "input"):

@@ -1,5 +1,8 @@
 import multiprocessing
+import sys
 from dataclasses import replace
+from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 from scipy.special import sph_harm_y
 
+from talking.splat import rasterizer
 from talking.splat.rasterizer import has_gsplat, rasterize, to_pixels
 from talking.splat.scene import SH_TERMS, Camera, Gaussians
 from talking.splat.twin import rasterize_plainly
@@ -61,6 +65,23 @@ def test_cuda_uses_gsplat_where_installed(monkeypatch):
         pytest.skip("gsplat is not installed")
     monkeypatch.delattr("talking.splat.projection.project")
     assert rasterize(*scene(0, 32, 32, device="cuda")).is_cuda
+
+
+@pytest.mark.parametrize(
+    ("backend", "cause"),
+    [("_C = None", "nvcc"), ("raise RuntimeError('Error building extension')", "Error building"), ("_C = 1", None)],
+)
+def test_gsplat_without_its_kernels_is_passed_over_with_one_message(tmp_path, monkeypatch, capsys, backend, cause):
+    (tmp_path / "gsplat/cuda").mkdir(parents=True)
+    (tmp_path / "gsplat/__init__.py").touch()
+    (tmp_path / "gsplat/cuda/_backend.py").write_text(backend)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(rasterizer, "_load_gsplat", cache(rasterizer._load_gsplat.__wrapped__))
+    with patch.dict(sys.modules):
+        for name in [name for name in sys.modules if name.startswith("gsplat")]:
+            del sys.modules[name]
+        assert [has_gsplat(), has_gsplat()] == [not cause] * 2
+    assert [cause in line for line in capsys.readouterr().err.splitlines()] == [True] * bool(cause)
 
 
 def test_harmonics_are_the_real_spherical_harmonics():

@@ -1,8 +1,11 @@
 """The one function that draws Gaussians."""
 
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -13,11 +16,13 @@ from torch import Tensor
 from talking.splat import blending, projection
 from talking.splat.scene import NEAR, SH_CONSTANT, Camera, Gaussians
 
+_loading = threading.Lock()
+
 
 def rasterize(gaussians: Gaussians, camera: Camera) -> Tensor:
     """Premultiplied colour and alpha [height, width, 4] on the Gaussians' device, differentiable in all of them.
 
-    CUDA tensors go to gsplat where it is installed. The rest go to our kernel, on as many threads as torch uses.
+    CUDA tensors go to gsplat where it can run. The rest go to our kernel, on as many threads as torch uses.
     """
     if gaussians.means.is_cuda and has_gsplat():
         return _gsplat(gaussians, camera)
@@ -46,9 +51,24 @@ def coverage(gaussians: Gaussians, camera: Camera) -> Tensor:
     return spread_back(gaussians, camera, gaussians.means.new_ones(camera.height, camera.width, 3))[:, 0]
 
 
-@cache
 def has_gsplat() -> bool:
-    return find_spec("gsplat") is not None
+    """Whether gsplat is installed and has its CUDA kernels, which it compiles on first use."""
+    with _loading:
+        return _load_gsplat()
+
+
+@cache
+def _load_gsplat() -> bool:
+    if find_spec("gsplat") is None:
+        return False
+    try:
+        if import_module("gsplat.cuda._backend")._C is not None:
+            return True
+        cause = "it needs the CUDA toolkit's nvcc"
+    except (ImportError, OSError, RuntimeError) as error:
+        cause = str(error).partition("\n")[0][:200]
+    print(f"gsplat cannot run ({cause}), so Gaussians are drawn more slowly, by our CPU kernel.", file=sys.stderr)
+    return False
 
 
 def to_pixels(image: Tensor, background: Tensor | None) -> np.ndarray:

@@ -1,7 +1,7 @@
 """wav2vec's view of the speech, one entry per video frame."""
 
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -36,19 +36,21 @@ class Wav2Vec(nn.Module):
         return torch.stack(layers, dim=2)[0]
 
 
+def _hear_piece(wav2vec: Wav2Vec, recording: np.ndarray, total_frames: int, index: int) -> Tensor:
+    start, frames = index * PIECE_FRAMES, min(PIECE_FRAMES, total_frames - index * PIECE_FRAMES)
+    samples = torch.tensor(recording[start * SAMPLES_PER_FRAME : (start + frames) * SAMPLES_PER_FRAME])
+    samples = samples if len(samples) else torch.zeros(1)
+    return wav2vec(samples, frames - math.ceil(len(samples) / SAMPLES_PER_FRAME)).cpu()
+
+
 class AudioFeatures:
     """The features of a recording of any length, worked out a minute at a time as they are asked for."""
 
     def __init__(self, wav2vec: Wav2Vec, samples: np.ndarray, frames: int) -> None:
         """`samples` may be a memory map. Silence follows them up to `frames`."""
-        self._wav2vec, self._samples, self._frames = wav2vec, samples, frames
-        self._piece = lru_cache(2)(self._compute_piece)
-
-    def _compute_piece(self, index: int) -> Tensor:
-        start, frames = index * PIECE_FRAMES, min(PIECE_FRAMES, self._frames - index * PIECE_FRAMES)
-        samples = torch.tensor(self._samples[start * SAMPLES_PER_FRAME : (start + frames) * SAMPLES_PER_FRAME])
-        samples = samples if len(samples) else torch.zeros(1)
-        return self._wav2vec(samples, frames - math.ceil(len(samples) / SAMPLES_PER_FRAME)).cpu()
+        self._frames = frames
+        # A cached method would refer back to `self` and keep the map open, and Windows cannot move a mapped file.
+        self._piece = lru_cache(2)(partial(_hear_piece, wav2vec, samples, frames))
 
     def windows(self, start: int, count: int) -> Tensor:
         """Each frame from `start` with its neighbours: (count, 5, layers, width)."""

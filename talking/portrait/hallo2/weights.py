@@ -75,8 +75,9 @@ def for_inference(network: Network, dtype: torch.dtype) -> Network:
 
 
 def _unpickle(path: Path) -> dict[str, Tensor]:
-    with reading(path):
-        stored = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    with reading(path), path.open("rb") as file:
+        zipped = file.read(2) == b"PK"  # the format from before torch 1.6 cannot be mapped
+        stored = torch.load(path, map_location="cpu", weights_only=True, mmap=zipped)
     return stored.get("params_ema", stored.get("params", stored))
 
 
