@@ -14,8 +14,8 @@ RUN useradd --create-home --uid 1000 talking && install -d -o talking /cache
 WORKDIR /app
 
 COPY requirements.txt .
-RUN pip install --constraint requirements.txt --index-url "https://download.pytorch.org/whl/${TORCH}" torch \
-    && pip install --requirement requirements.txt "gradio==6.34.0"
+RUN pip install --no-deps --constraint requirements.txt --index-url "https://download.pytorch.org/whl/${TORCH}" torch \
+    && pip install --requirement requirements.txt
 COPY . .
 RUN pip install --no-deps --editable . && python -m compileall -q talking && chmod -R a+rX .
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from huggingface_hub import HfApi, SpaceHardware
+from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import filter_repo_objects
 
 ROOT = Path(__file__).parents[2]
@@ -17,6 +18,10 @@ _SENT = [
     *(f"examples/{name}" for name in ("speech.mp3", "portrait.jpg", "emotion.jpg", "style.jpg")),
 ]
 _HELD_BACK = ["*.work/*", "*/.*"]
+_FREE_ACCOUNTS = (
+    "A free account can host this app only on ZeroGPU, so without --cpu, and in two Spaces at most. "
+    "The account must be verified and over 30 days old.\n"
+)
 
 
 def files_to_send(root: Path = ROOT) -> list[str]:
@@ -28,7 +33,9 @@ def files_to_send(root: Path = ROOT) -> list[str]:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description="Create or update a Space. Log in first with `hf auth login`.")
     parser.add_argument("space", metavar="USER/SPACE")
-    parser.add_argument("--zero-gpu", action="store_true", help="give a new Space ZeroGPU, for Hallo2")
+    hardware = parser.add_mutually_exclusive_group()
+    hardware.add_argument("--zero-gpu", action="store_true", help="the default, and all that a free account can host")
+    hardware.add_argument("--cpu", action="store_true", help="give a new Space no GPU, and so no Hallo2 (paid plans)")
     parser.add_argument("--public", action="store_true", help="a new Space is private without this")
     parser.add_argument("--dry-run", action="store_true", help="list the files, and send nothing")
     options = parser.parse_args(arguments)
@@ -39,13 +46,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     print(*files, f"{len(files)} files, {megabytes:.1f} MB, for {options.space}", sep="\n")
     if options.dry_run:
         return
-    hub, hardware = HfApi(), SpaceHardware.ZERO_A10G if options.zero_gpu else None
+    hub = HfApi()
     try:
         url = hub.create_repo(
             options.space,
             repo_type="space",
             space_sdk="gradio",
-            space_hardware=hardware,
+            space_hardware=SpaceHardware.CPU_BASIC if options.cpu else SpaceHardware.ZERO_A10G,
             private=not options.public,
             exist_ok=True,
         )
@@ -58,7 +65,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             commit_message="Deploy Talking",
         )
     except (OSError, ValueError) as error:
-        parser.exit(1, f"{options.space}: {error}\n")
+        refused = isinstance(error, HfHubHTTPError) and error.response.status_code in (402, 403)
+        parser.exit(1, f"{options.space}: {error}\n{_FREE_ACCOUNTS if refused else ''}")
     print(url)
 
 

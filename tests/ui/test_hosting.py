@@ -1,18 +1,25 @@
 """Who is trusted, what is kept, and what a Space or an image is built from."""
 
+import ast
 import os
 import re
+import shutil
+import subprocess
+import sys
 import threading
 import time
 import tomllib
 from concurrent.futures import CancelledError
 from dataclasses import replace
+from importlib.metadata import packages_distributions
 from pathlib import Path
-from unittest.mock import create_autospec
+from unittest.mock import Mock, create_autospec
 
 import pytest
 from huggingface_hub import HfApi, RepoCard
+from huggingface_hub.errors import HfHubHTTPError
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from talking.errors import TalkingError
 from talking.ui import deploy, hallo2_jobs, workspace
@@ -92,11 +99,49 @@ def test_dropping_a_handler_cancels_its_work():
     assert cancelled.wait(30)
 
 
-def test_requirements_stand_alone_and_match_the_project():
+def locked(python="3.12", platform="linux"):
     lines = [line.split("#")[0].strip() for line in (ROOT / "requirements.txt").read_text().splitlines()]
-    listed = {wanted.name: wanted for wanted in map(Requirement, filter(None, lines))}  # refuses -e and -r
-    assert next(iter(listed.pop("torch").specifier)).version in DEPENDENCIES["torch"].specifier
-    assert listed == {name: wanted for name, wanted in DEPENDENCIES.items() if name not in ("gradio", "torch")}
+    listed = map(Requirement, filter(None, lines))  # refuses -e, -r and an index, none of which a Space could use
+    machine = {"python_version": python, "python_full_version": f"{python}.0", "sys_platform": platform}
+    return {pin.name: str(pin.specifier) for pin in listed if not pin.marker or pin.marker.evaluate(machine)}
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13"])
+@pytest.mark.parametrize("platform", ["linux", "darwin", "win32"])
+def test_the_lock_pins_every_dependency_within_its_range(python, platform):
+    pins = locked(python, platform)
+    assert all(re.fullmatch(r"==[\w.]+", pin) for pin in pins.values())
+    stale = [name for name, wanted in DEPENDENCIES.items() if pins.get(name, "==0")[2:] not in wanted.specifier]
+    assert not stale, "run `make lock`"
+
+
+def test_whatever_is_imported_is_declared():
+    trees = [ast.parse(path.read_text(encoding="utf-8")) for path in (ROOT / "talking").rglob("*.py")]
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
+    brought = {"talking", "gsplat", "spaces", "triton"}  # by an extra, by a Space and by torch
+    outside = {name.split(".")[0] for name in names} - sys.stdlib_module_names - brought
+    owners = packages_distributions()
+    assert [name for name in outside if not DEPENDENCIES.keys() & map(canonicalize_name, owners[name])] == []
+
+
+@pytest.mark.parametrize("newer_python", [True, False])
+def test_make_passes_over_an_old_python_and_the_venv_that_it_left(tmp_path, newer_python):
+    for name in ("Makefile", "README.md", "pyproject.toml", "requirements.txt"):
+        shutil.copyfile(ROOT / name, tmp_path / name)
+    scripts = {"bin/python3": "exit 1", ".venv/bin/python": "exit 1", ".venv/installed": ""}
+    if newer_python:
+        scripts["bin/python3.12"] = f'[ "$1" = -c ] && exec {sys.executable} "$@"; echo "ran 3.12 $*"; exit 1'
+    for name, script in scripts.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "bin/sed").symlink_to(shutil.which("sed"))
+    command = [shutil.which("make"), "run"]
+    done = subprocess.run(command, cwd=tmp_path, env={"PATH": tmp_path / "bin"}, capture_output=True, text=True)
+    assert ("ran 3.12 -m venv --clear .venv" in done.stdout) == newer_python
+    assert ("needs Python 3.11, 3.12 or 3.13" in done.stderr) != newer_python
 
 
 def test_the_space_and_the_image_take_the_same_supported_gradio():
@@ -104,7 +149,7 @@ def test_the_space_and_the_image_take_the_same_supported_gradio():
     assert (card["sdk"], card["app_file"], card["python_version"]) == ("gradio", "app.py", "3.12")
     assert len(card["short_description"]) <= 60
     assert card["sdk_version"] in DEPENDENCIES["gradio"].specifier
-    assert re.findall(r"gradio==([\d.]+)", (ROOT / "Dockerfile").read_text()) == [card["sdk_version"]]
+    assert locked()["gradio"] == f"=={card['sdk_version']}"
 
 
 def test_deploying_leaves_private_files_behind(tmp_path):
@@ -125,3 +170,22 @@ def test_deploying_sends_all_that_the_app_reads_and_a_dry_run_nothing(monkeypatc
     names = {path.relative_to(ROOT).as_posix() for path in read}
     left = names - set(hub.return_value.upload_folder.call_args.kwargs["allow_patterns"])
     assert [name for name in left if not re.search(r"__pycache__|\.work/|^presets/.*\.(py|yaml)$", name)] == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "hardware"), [([], "zero-a10g"), (["--zero-gpu"], "zero-a10g"), (["--cpu"], "cpu-basic")]
+)
+def test_a_new_space_gets_zerogpu_unless_told_otherwise(monkeypatch, flags, hardware):
+    monkeypatch.setattr(deploy, "HfApi", hub := create_autospec(HfApi))
+    deploy.main(["someone/talking", *flags])
+    assert hub.return_value.create_repo.call_args.kwargs["space_hardware"] == hardware
+
+
+def test_a_refusal_for_want_of_a_plan_says_what_a_free_account_can_do(monkeypatch, capsys):
+    monkeypatch.setattr(deploy, "HfApi", hub := create_autospec(HfApi))
+    hub.return_value.create_repo.side_effect = HfHubHTTPError(
+        "Payment required", response=Mock(status_code=402, headers={})
+    )
+    with pytest.raises(SystemExit):
+        deploy.main(["someone/talking", "--cpu"])
+    assert "only on ZeroGPU" in capsys.readouterr().err
