@@ -115,6 +115,14 @@ def _check_order(words: list[str], terms: list[Term]) -> None:
         raise UnsureError(_SEQUENCE)
 
 
+def _check_blend(clauses: list[list[Term]]) -> None:
+    """Unread words beside opposite emotions may say when each holds: "arrives happy, leaves sad"."""
+    felt = [term for clause in clauses if any(term.kind in EMOTIONS for term in clause) for term in clause]
+    kinds = {term.kind for term in felt if not term.negations}
+    if None in kinds and kinds & _UNPLEASANT and kinds & {"happy", "calm"}:
+        raise UnsureError("it is unclear whether its opposite expressions are a blend or a change over time")
+
+
 def _settle_denials(terms: list[Term]) -> None:
     """Makes "happy but not too happy" slight, allows "sad but not crying", and refuses "happy but not smiling"."""
     for denied in (term for term in terms if term.negations and term.kind in EMOTIONS):
@@ -145,6 +153,7 @@ def read_terms(words: list[str]) -> list[Term]:
     if not any(term.kind in EMOTIONS for term in terms):  # an unknown word may have been the expression
         for term in terms:
             _check_known(term)
+    _check_blend(clauses)
     _settle_denials(terms)
     return terms
 
