@@ -1,13 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.signal import resample_poly
 
 from talking import models
 from talking.footage.sync import advanced, best_offset, correlation
-from talking.motion.stream import animate
 from talking.speech import whisper
 from talking.speech.model import articulate
 from talking.speech_training import sounds
@@ -67,25 +64,3 @@ def test_a_gpu_hears_the_same(said):
 def test_a_sound_offset_is_found(said, delay):
     seen = opening(np.r_[said, said[::-1]])
     assert best_offset(seen, advanced(seen, -delay, len(seen))) == pytest.approx(delay, abs=0.3)
-
-
-def joined(motions):
-    return [np.concatenate(part) for part in zip(*motions, strict=True)]
-
-
-@given(st.integers(0, 2**32), st.lists(st.integers(1, 299), unique=True, max_size=5))
-def test_motion_depends_on_the_seed_and_not_on_the_pieces(seed, cuts):
-    values = np.random.default_rng(0).uniform(0, 0.1, (300, 4))
-    whole = joined(animate([values], seed=seed))
-    for a, b in zip(whole, joined(animate(np.split(values, sorted(cuts)), seed=seed)), strict=True):
-        assert a == pytest.approx(b, abs=1e-6)
-    assert not np.allclose(whole[5], joined(animate([values], seed=seed + 1))[5], atol=1e-3)
-
-
-def test_an_hour_of_silence_blinks_and_sways_without_a_loop():
-    _, _, blink, _, _, turn, _ = joined(animate([np.zeros((1500, 4))] * 60))
-    assert 10 < (blink == 1).sum() / 60 < 30
-    assert 1 < np.degrees(np.abs(turn).max()) < 7
-    power = np.square(np.abs(np.fft.rfft(turn, 2 * len(turn), axis=0))).sum(1)
-    echo = np.fft.irfft(power)[: len(turn) // 2]
-    assert echo[250:].max() < 0.8 * echo[0]

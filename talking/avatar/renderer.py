@@ -12,6 +12,7 @@ from talking.avatar.model import Avatar, FrameInputs
 from talking.face import landmarks
 from talking.face.expressions import EMOTIONS, action_fields, expression_of, strengths
 from talking.face.pose import Pose
+from talking.motion.gestures import MAX_SHIFT, MAX_TURN
 from talking.motion.stream import Motion, at_rest
 from talking.splat.rasterizer import coverage, rasterize_each, to_pixels
 from talking.splat.scene import Camera
@@ -38,8 +39,8 @@ class Renderer:
     def trimmed(self) -> "Renderer":
         """Without the Gaussians that this camera cannot see however the head moves, such as the back of the head."""
         motion = at_rest(4)
-        motion.turn[:, :2] = np.radians([[7, 9], [7, -9], [-7, 9], [-7, -9]])
-        motion.shift[:, 1] = -0.04
+        motion.turn[:, :2] = np.radians(MAX_TURN[:2] * [[1, 1], [1, -1], [-1, 1], [-1, -1]])
+        motion.shift[:, 1] = -MAX_SHIFT[1]
         posed = self.avatar(motion_inputs(self.avatar, motion))
         pixels = torch.stack([coverage(gaussians, self.camera) for gaussians in posed]).amax(0)
         keep = pixels > 0.03 * (self.camera.focal / DISTANCE / 256) ** 2  # in the pixels of a 512 px picture

@@ -14,7 +14,7 @@ from talking.avatar.render import write_avatar_video
 from talking.avatar.renderer import motion_inputs
 from talking.errors import TalkingError
 from talking.media.images import contact_sheet
-from talking.motion.stream import Motion, animate
+from talking.motion.stream import Motion, rows_of
 from talking.options import RenderSweep
 from talking.result import Result
 from talking.threads import torch_in_order
@@ -61,13 +61,18 @@ def render_sweep(options: RenderSweep) -> Result:
 def _grids(cells: dict[str, RenderSweep], motions: Iterator[Motion], frames: int) -> Iterator[np.ndarray]:
     pipelines = [AvatarPipeline(cell, frames, cell.progress) for cell in cells.values()]
 
-    def each_frame(pipeline: AvatarPipeline, cell: RenderSweep, shared: Iterator[Motion]) -> Iterator[FrameInputs]:
-        for motion in animate((m.articulation for m in shared), pipeline.timeline, cell.seed, cell.liveliness):
-            inputs = motion_inputs(pipeline.avatar, motion)
-            yield from (inputs.pick([at]) for at in range(len(inputs.moves)))
+    def each_frame(pipeline: AvatarPipeline, shared: Iterator[Motion]) -> Iterator[FrameInputs]:
+        start = 0
+        for motion in shared:
+            count = len(motion.blink)
+            inputs = motion_inputs(
+                pipeline.avatar, motion._replace(expression=rows_of(pipeline.timeline, start, count))
+            )
+            yield from (inputs.pick([at]) for at in range(count))
+            start += count
 
     def draw(frame: tuple[FrameInputs, ...]) -> np.ndarray:
         pictures = [pipeline.renderer.draw(inputs)[0] for pipeline, inputs in zip(pipelines, frame, strict=True)]
         return contact_sheet(list(map(labelled, pictures, cells)), COLUMNS)
 
-    return torch_in_order(draw, zip(*map(each_frame, pipelines, cells.values(), tee(motions, len(cells))), strict=True))
+    return torch_in_order(draw, zip(*map(each_frame, pipelines, tee(motions, len(cells))), strict=True))

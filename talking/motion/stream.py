@@ -1,14 +1,17 @@
 """`Motion` is all that differs between the frames of a talking head, whichever engine draws it."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain, repeat, tee
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from talking.face.articulation import OPENING
 from talking.face.expressions import ACTIONS, EXPRESSION_SIZE, action_fields
 from talking.face.rig import Rig
 from talking.media.audio import Sound
 from talking.motion.gestures import Gestures
+from talking.motion.prosody import frame_energies
 from talking.options import MotionOptions
 
 if TYPE_CHECKING:
@@ -41,18 +44,29 @@ def at_rest(frames: int = 1, expression: np.ndarray | float = 0) -> Motion:
     return motion
 
 
+def rows_of(timeline: np.ndarray, start: int, count: int) -> np.ndarray:
+    return timeline.take(start + np.arange(count), 0, mode="clip")
+
+
 def animate(
-    articulation: Iterable[np.ndarray], timeline: np.ndarray | None = None, seed: int = 0, liveliness: float = 1.0
+    articulation: Iterable[np.ndarray],
+    timeline: np.ndarray | None = None,
+    seed: int = 0,
+    liveliness: float = 1.0,
+    energies: Iterable[float] = (),
 ) -> Iterator[Motion]:
     """Pieces of articulation [n, 4] to pieces of motion. How the pieces are cut does not change the result.
 
-    `timeline` [frames, EXPRESSION_SIZE] is the expression, whose last row holds from there on.
+    `timeline` [frames, EXPRESSION_SIZE] is the expression, whose last row holds from there on. `energies` are the
+    sound's in each frame.
     """
     gestures, start = Gestures(seed, liveliness), 0
+    energies = chain(energies, repeat(0.0))
     timeline = at_rest().expression if timeline is None else timeline
     for values in articulation:
-        expression = timeline.take(start + np.arange(len(values)), 0, mode="clip")
-        yield Motion(*(part.astype(np.float32) for part in (values, expression, *gestures(values))))
+        expression = rows_of(timeline, start, len(values))
+        moves = gestures(values[:, OPENING], np.fromiter(energies, float, len(values)), expression)
+        yield Motion(*(part.astype(np.float32) for part in (values, expression, *moves)))
         start += len(values)
 
 
@@ -62,4 +76,6 @@ def motion_for(
     """The one way from sound to motion."""
     from talking.speech.model import articulate  # with torch, which a mistake in the inputs should not wait for
 
-    return animate(articulate(voice.samples(), frames, device), timeline, options.seed, options.liveliness)
+    for_lips, for_head = tee(voice.samples())
+    articulation = articulate(for_lips, frames, device)
+    return animate(articulation, timeline, options.seed, options.liveliness, frame_energies(for_head))

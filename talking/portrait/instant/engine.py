@@ -15,6 +15,8 @@ from talking.portrait.prompts import Reading
 from talking.threads import CORES, in_order
 
 _WORKERS = min(CORES, 6)  # more would only wait for the encoder, each with frames in hand
+# Tilt and sway slide the outline over a background that the photo does not show; a nod or a turn hardly does.
+_TURN_RANGE, _SHIFT_RANGE = np.array([1, 1, 0.7]), 0.5
 _SMILE_OPENING = 0.75  # the share of a photo's open mouth that a happy still keeps
 _SECONDS_A_FRAME, _SECONDS_A_MEGAPIXEL = 0.009, 0.024  # on one core, with encoding
 
@@ -26,7 +28,11 @@ class InstantPipeline:
     def __call__(self, motions: Iterable[Motion]) -> Iterator[np.ndarray]:
         """uint8 [height, width, 3]"""
         face = self.renderer.photo.face
-        poses = (pose for m in motions for pose in zip(faces_for(face, m), m.turn, m.shift, strict=True))
+        poses = (
+            pose
+            for m in motions
+            for pose in zip(faces_for(face, m), m.turn * _TURN_RANGE, m.shift * _SHIFT_RANGE, strict=True)
+        )
         return in_order(lambda pose: self.renderer.frame(*pose), poses, _WORKERS)
 
 
