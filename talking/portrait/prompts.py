@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from talking.errors import TalkingError
-from talking.face.expressions import EMOTIONS, strengths
+from talking.face.expressions import EMOTIONS
 from talking.portrait.clauses import Term, UnsureError
 from talking.portrait.meanings import read_terms, suggestions
 from talking.portrait.phrases import ASKED, PLAIN, SLIGHT, STRONG, Meaning, split_words
@@ -15,7 +15,6 @@ from talking.portrait.spelling import respell
 MAX_CHARACTERS = 300
 
 _LIVELINESS = {"still": (0.35, 0.1), "usual": (1.0, 1.0), "lively": (1.5, 1.8)}  # plain, strong
-_AROUSAL = {"calm": -0.35, "sad": -0.3, "happy": 0.15, "angry": 0.25, "fearful": 0.1, "surprised": 0.15}
 _OPPOSITES = {"happy|glad|pleased|cheer|joy|content|satisf|good mood": "sad", "calm|relax|ease|comfort": "fearful"}
 _EXAMPLES = "Try English words such as 'smiling warmly', 'slightly worried' or 'calm, hardly moving'."
 
@@ -41,11 +40,6 @@ class Reading:
     @property
     def motion(self) -> str:
         return "less" if self.liveliness < 0.6 else "more" if self.liveliness > 1.4 else "usual"
-
-    def actions(self) -> np.ndarray:
-        """The strength of each facial action: [actions]."""
-        total = sum((strength * strengths(name) for name, strength in self.emotions.items()), strengths("neutral"))
-        return total / np.sqrt(max(len(self.emotions), 1), dtype=np.float32)
 
     def __str__(self) -> str:
         faces = [name if name == "neutral" else f"{name} at {value:.0%}" for name, value in self.emotions.items()]
@@ -109,8 +103,7 @@ def understand(prompt: str | None) -> Reading:
         raise TalkingError(f"The prompt {prompt!r} was not understood: {cause}. {advice}") from None
     named = sorted(found.keys() & EMOTIONS.keys(), key=lambda name: (-found[name], name))
     emotions = {name: round(found[name], 2) for name in named if name != "neutral" or len(named) == 1}
-    arousal = sum(_AROUSAL.get(name, 0) * strength for name, strength in emotions.items())
-    liveliness = 1 + arousal / max(len(emotions), 1)
+    liveliness = 1.0
     for kind in found.keys() & _LIVELINESS.keys():
         liveliness = float(np.interp(found[kind], (PLAIN, STRONG), _LIVELINESS[kind]))
     ignored = tuple(str(term) for term in terms if term.kind not in ASKED)
