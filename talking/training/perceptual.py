@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 
 import torch
 from torch import Tensor, nn
@@ -12,13 +13,14 @@ from talking import models
 @cache
 def _resnet(device: torch.device) -> nn.ModuleList:
     net = models.from_transformers("ResNetForImageClassification", "resnet").resnet
-    return nn.ModuleList([net.embedder.embedder, nn.Sequential(net.embedder.pooler, net.encoder.stages[0])]).to(device)
+    first, *later = net.encoder.stages
+    return nn.ModuleList([net.embedder.embedder, nn.Sequential(net.embedder.pooler, first), *later]).to(device)
 
 
-def features(pictures: Tensor) -> Iterator[Tensor]:
-    """ResNet-18's two earliest maps, float32 [batch, 64, y, x] each."""
+def features(pictures: Tensor, stages: int = 1) -> Iterator[Tensor]:
+    """The maps of ResNet-18's stem and of its first `stages`, float32 [batch, channels, y, x] each."""
     maps = (pictures - 0.45) / 0.225
-    for stage in _resnet(pictures.device):
+    for stage in islice(_resnet(pictures.device), 1 + stages):
         maps = stage(maps)
         yield maps.float()
 

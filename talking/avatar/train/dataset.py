@@ -22,6 +22,7 @@ from talking.media.images import warp
 from talking.progress import Progress, reporting
 from talking.training.rows import stored_rows
 
+PICTURES_FILE = "pictures.rows"
 _THUMBNAIL, _STRETCHES = 64, 100
 _MARGIN = 12  # frames that an expression is smoothed over
 
@@ -46,10 +47,6 @@ class Dataset:
     other_hair: np.ndarray  # bool [n]: the hair is not as in the reference, so only the face is learned
     syncs: list[Sync]  # of each clip
 
-    @property
-    def offsets(self) -> list[float]:
-        return [sync.offset for sync in self.syncs]
-
 
 def choose_frames(clips: list[Clip], most: int) -> list[np.ndarray]:
     """For each clip, bool [frames]: every frame with a face, or `most` of them in short, evenly spread stretches."""
@@ -71,7 +68,7 @@ def prepare(clips: list[Clip], wanted: list[np.ndarray], size: int, work: Path, 
             yield from cut_outs(clips[number], size, keep)
 
     row = np.dtype((np.uint8, (size, size, 4)))
-    pictures = stored_rows(work / "pictures.rows", row, len(sources), cut_from, "Cutting out", progress)
+    pictures = stored_rows(work / PICTURES_FILE, row, len(sources), cut_from, "Cutting out", progress)
 
     # Only these are worked on, so that longer footage takes no more memory.
     near = [binary_dilation(keep, iterations=_MARGIN) for keep in wanted]

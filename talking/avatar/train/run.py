@@ -1,5 +1,7 @@
 """`talking train avatar`, or `accelerate launch -m talking.avatar.train`."""
 
+import json
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
@@ -15,13 +17,15 @@ from talking.avatar.storage import save_avatar
 from talking.avatar.style.library import preset_styles
 from talking.avatar.style.module import StyleModule
 from talking.avatar.style.targets import target_from_clips, target_from_picture
-from talking.avatar.train.dataset import Dataset, choose_frames, prepare
+from talking.avatar.train.dataset import PICTURES_FILE, Dataset, choose_frames, prepare
 from talking.avatar.train.module import AvatarModule
 from talking.avatar.train.settings import AvatarSettings
 from talking.errors import TalkingError
-from talking.files import PathLike
+from talking.files import PathLike, replacing
 from talking.footage.clips import Clip, find_videos, recipe_of, track_clips
 from talking.footage.labels import emotion_label
+from talking.footage.people import find_others, without
+from talking.footage.sync import sync_notes
 from talking.media.audio import FPS
 from talking.options import TrainAvatar
 from talking.progress import Progress, TerminalHint, reporting, silent
@@ -49,21 +53,21 @@ def train_avatar(
     if stylised and not settings.style_steps:
         raise TalkingError("Stylised videos are learned in the third stage, so style_steps cannot be 0.")
     videos, folder = find_videos(footage), claim_result(Path(output) / "avatar.json", overwrite).parent
+    stylised_videos = _name_styles(stylised)
     with state.main_process_first():
         clips, notes = track_clips(videos, progress)
-        styled = {
-            Path(source).resolve().stem.lower(): track_clips(find_videos([source]), progress)[0] for source in stylised
-        }
+        styled = {name: track_clips(paths, progress)[0] for name, paths in stylised_videos.items()}
         recipe = recipe_of(videos + [clip.path for each in styled.values() for clip in each]) | asdict(settings)
         work = work_folder(folder, recipe, overwrite=overwrite)
+        models.locate("resnet")
+        clips, on_others = without(clips, _other_people(clips, work, progress))
         wanted = choose_frames(clips, settings.most_frames)
         clips, wanted = (
             [c for c, keep in zip(clips, wanted, strict=True) if keep.any()],
             [keep for keep in wanted if keep.any()],
         )
-        for line in [*notes, *_findings(clips, wanted, settings, state.device, work)]:
+        for line in [*notes, *on_others, *_findings(clips, wanted, settings, state.device, work)]:
             report(line)
-        models.locate("resnet")
         data = prepare(clips, wanted, settings.size, work, progress)
     for line in _adjustments(data):
         report(line)
@@ -86,6 +90,26 @@ def train_avatar(
     if state.is_main_process:
         save_avatar(avatar, folder)
     return folder
+
+
+def _name_styles(sources: Sequence[PathLike]) -> dict[str, list[Path]]:
+    """The videos of each style, under its folder's whole name, or a single video's without the ending."""
+    styles: dict[str, list[Path]] = {}
+    for source in sources:
+        path = Path(os.path.abspath(source))  # noqa: PTH100 (a link goes by its own name)
+        if (name := (path.name if path.is_dir() else path.stem).lower()) in styles:
+            raise TalkingError(f"{source}: another stylised folder is also named '{name}'. Rename one of them.")
+        styles[name] = find_videos([source])
+    return styles
+
+
+def _other_people(clips: list[Clip], work: Path, progress: Progress) -> list[list[int]]:
+    """Decided once, before any frame is cut out, since a run that resumes must have the same frames."""
+    record = work / "others.json"
+    if not (work / PICTURES_FILE).exists():
+        with replacing(record) as draft:
+            draft.write_text(json.dumps(find_others(clips, progress)))
+    return json.loads(record.read_text()) if record.exists() else []
 
 
 def _third_stage(
@@ -129,10 +153,9 @@ def _findings(
 
 
 def _adjustments(data: Dataset) -> list[str]:
-    delay = 1000 * float(np.median(data.offsets)) / FPS
     odd = [data.clips[number].path.name for number in np.unique(data.sources[data.other_hair, 0])]
     return [
-        f"The sound {'trails' if delay >= 0 else 'leads'} the lips by {abs(delay):.0f} ms; each clip was put in step.",
+        *sync_notes([str(clip.path) for clip in data.clips], data.syncs),
         *([f"The hair differs in {', '.join(odd)}, so only the face is learned there."] if odd else []),
     ]
 
