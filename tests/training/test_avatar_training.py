@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import time
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +12,10 @@ from PIL import Image
 from safetensors.torch import load_file
 
 import talking
+from talking.avatar.camera import orbit_camera
 from talking.avatar.pipeline import AvatarPipeline
+from talking.avatar.renderer import motion_inputs
+from talking.avatar.storage import load_avatar
 from talking.avatar.train.dataset import choose_frames
 from talking.avatar.train.run import train_avatar
 from talking.avatar.train.settings import AvatarSettings
@@ -19,9 +23,11 @@ from talking.cli import main
 from talking.face.pose import template
 from talking.media.audio import Sound
 from talking.media.video import read_frames
+from talking.motion.stream import at_rest
 from talking.options import AvatarOptions
 from talking.speech.model import WINDOW, articulate
 from talking.speech_training.takes import make_sentences
+from talking.splat.rasterizer import rasterize
 
 TINY = {"size": 128, "most_frames": 16, "style_steps": 0}
 
@@ -58,22 +64,24 @@ def test_an_avatar_trains_from_a_folder_and_says_what_it_found(tmp_path, footage
         "smoothness",
     ],
 )
-def test_each_ablation_changes_the_avatar(tmp_path, footage, switch, ablated):
-    assert not torch.equal(ablated(**{switch: type(getattr(AvatarSettings, switch))(0)}), ablated())
+def test_each_ablation_changes_the_avatar(switch, ablated):
+    assert np.abs(ablated(**{switch: type(getattr(AvatarSettings, switch))(0)}) - ablated()).max() > 0
+
+
+@pytest.mark.slow
+def test_a_setting_that_is_no_ablation_does_not(ablated):
+    assert np.array_equal(ablated(credit="Me"), ablated())
 
 
 @pytest.fixture(scope="module")
 def ablated(tmp_path_factory, footage):
-    done = {}
+    """The same frame [128, 128, 4], as drawn by an avatar that was trained with these changes."""
 
+    @cache
     def picture(**changes):
-        if str(changes) not in done:
-            settings = AvatarSettings(steps=24, **TINY | {"most_frames": 75}, **changes)
-            folder = train_avatar([footage / "happy"], tmp_path_factory.mktemp("ablated") / "me", settings)
-            done[str(changes)] = torch.cat(
-                [t.flatten().float() for t in load_file(folder / "avatar.safetensors").values()]
-            )
-        return done[str(changes)]
+        settings = AvatarSettings(steps=24, **TINY | {"most_frames": 75}, **changes)
+        avatar = load_avatar(train_avatar([footage / "happy"], tmp_path_factory.mktemp("ablated") / "me", settings))
+        return rasterize(avatar(motion_inputs(avatar, at_rest()))[0], orbit_camera(128, 128)).numpy()
 
     return picture
 

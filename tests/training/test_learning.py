@@ -1,0 +1,97 @@
+"""Training must make an avatar better, and each part that it learns must count."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+from talking.avatar.camera import orbit_camera
+from talking.avatar.reenactment import reenact
+from talking.avatar.storage import load_avatar, preset_subjects
+from talking.avatar.train import run
+from talking.avatar.train.settings import AvatarSettings
+from talking.avatar.train.tracking import cut_outs
+from talking.face import landmarks
+from talking.face.matte import grow, polygon
+from talking.footage.clips import track_clip
+from talking.splat.rasterizer import rasterize
+
+HELD_OUT = {"grid-s1": "grid/s1/bgbb3a.mp4", "ravdess-05": "ravdess/Actor_05/01-01-04-02-02-02-05.mp4"}
+
+
+def without_deformation(avatar):
+    avatar = copy.deepcopy(avatar)
+    for weights in avatar.deformer.predictor[-1].parameters():
+        weights.zero_()
+    return avatar
+
+
+def without_colour_basis(avatar):
+    return avatar.changed(colour_basis=0 * avatar.colour_basis)
+
+
+each_learned_part = pytest.mark.parametrize("without", [without_deformation, without_colour_basis])
+
+
+def face_error(avatar, clip, wanted):
+    """A function of an avatar: its mean squared error in the face, when it moves as `avatar` does in these frames."""
+    size = avatar.about.size
+    pictures = np.array(list(cut_outs(clip, size, wanted)))
+    inputs, tracked = reenact(avatar, clip, wanted, pictures, by_ear=False)
+    faces = np.array([grow(polygon(points[landmarks.OVAL], (size, size)), -2) for points in tracked.pixels[wanted]])
+
+    @torch.no_grad()
+    def error(other):
+        drawn = np.array([rasterize(gaussians, orbit_camera(size, size)).numpy() for gaussians in other(inputs)])
+        return np.square(drawn - pictures / 255)[faces].mean()
+
+    return error
+
+
+@pytest.fixture(scope="module")
+def training(tmp_path_factory, footage):
+    """A module before and after a short training, the avatar's folder, and the frames that it did not see."""
+    modules, train = [], run.train
+
+    def watched(module, *arguments):
+        modules.extend([copy.deepcopy(module), module])
+        train(module, *arguments)
+
+    settings = AvatarSettings(steps=100, size=128, most_frames=50, style_steps=0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(run, "train", watched)
+        patch.setattr(run, "choose_frames", lambda clips, _most: [np.arange(len(clips[0].found)) // 5 % 3 != 1])
+        folder = run.train_avatar([footage / "happy"], tmp_path_factory.mktemp("learning") / "me", settings)
+    [clip], avatar = modules[0].data.clips, load_avatar(folder)
+    return *modules, avatar, face_error(avatar, clip, np.arange(len(clip.found)) % 15 == 7)
+
+
+def test_training_lowers_the_error_on_frames_that_it_did_not_see(training):
+    untrained, _, avatar, error = training
+    assert error(avatar) < 0.7 * error(untrained.finished())
+
+
+@each_learned_part
+def test_each_part_of_a_new_avatar_lowers_that_error(training, without):
+    *_, avatar, error = training
+    assert error(without(avatar)) > 1.01 * error(avatar)
+
+
+def test_every_parameter_learns(training):
+    before, after = (dict(module.named_parameters()) for module in training[:2])
+    unchanged = [name for name in before if torch.equal(before[name], after[name])]
+    assert [name for name in unchanged if "style_predictor" not in name] == []
+
+
+@pytest.fixture(scope="module", params=list(preset_subjects()))
+def preset(request, shared):
+    """A shipped avatar, and its error on a clip that it did not train on."""
+    clip, avatar = track_clip(shared / "footage" / HELD_OUT[request.param]), load_avatar(request.param)
+    return avatar, face_error(avatar, clip, np.arange(len(clip.found)) % 12 == 6)
+
+
+@each_learned_part
+def test_each_part_of_a_preset_lowers_its_error_on_real_footage(preset, without):
+    avatar, error = preset
+    assert error(without(avatar)) > 1.05 * error(avatar)
