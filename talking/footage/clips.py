@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from talking.errors import TalkingError
+from talking.errors import InputError, TalkingError
 from talking.face.tracker import FaceTracker
 from talking.files import PathLike, cache_folder, fingerprint, input_file, replacing
-from talking.footage.shots import UnusableVideo, leaving_out, none_usable
+from talking.footage.shots import none_usable
 from talking.media.audio import FPS, Sound
 from talking.media.video import MAX_TRACKED_SECONDS, picture_start, read_frames
 from talking.progress import Progress, reporting, silent
@@ -83,23 +83,22 @@ def track_clip(path: Path) -> Clip:
     heard = points[: sound.frames] if len(points) > sound.frames + _SLACK else points
     clip = Clip(path, sound, heard, most_faces, len(points) - len(heard))
     if clip.found.sum() < FPS // 2:
-        raise TalkingError(f"{path}: no face was found, seen from the front, for as long as half a second.")
+        raise InputError(path, "no face was found, seen from the front, for as long as half a second.")
     return clip
 
 
 def track_clips(videos: Sequence[Path], progress: Progress = silent) -> tuple[list[Clip], list[str]]:
     """The usable clips, and a note on everything that was left out."""
 
-    def attempt(path: Path) -> Clip | TalkingError:
+    def attempt(path: Path) -> Clip | InputError:
         try:
-            with leaving_out(path):
-                return track_clip(path)
-        except UnusableVideo as error:
+            return track_clip(path)
+        except InputError as error:  # any other fault, such as a full disk, stops the work
             return error
 
     results = list(reporting(in_order(attempt, videos), "Tracking faces", len(videos), progress))
     clips = [result for result in results if isinstance(result, Clip)]
-    faults = [str(result) for result in results if isinstance(result, TalkingError)]
+    faults = [str(result) for result in results if isinstance(result, InputError)]
     if not clips:
         raise none_usable(faults)
     notes = [f"Left out {fault}" for fault in faults]

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import islice, pairwise
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from talking.errors import TalkingError
+from talking.errors import InputError, TalkingError
 from talking.face.tracker import SMALLEST_FACE
 from talking.files import fingerprint, replacing
 from talking.media.audio import FPS
@@ -22,21 +21,6 @@ from talking.threads import CORES, torch_in_order
 
 SHORTEST, LONGEST = 32, 10 * FPS  # frames; the longest clip that Hallo2 can make fits the shortest shot
 _JUMP, _WANDER = 0.25, 0.4  # of the face's height: from one frame to the next at a cut, and within a shot
-
-
-class UnusableVideo(TalkingError):
-    """A fault of one video, which is left out. Any other fault, such as a full disk, stops the preparation."""
-
-
-@contextmanager
-def leaving_out(video: Path) -> Iterator[None]:
-    """Marks the faults that are `video`'s own: their messages begin with its name."""
-    try:
-        yield
-    except TalkingError as error:
-        if str(error).startswith(f"{video}: "):
-            raise UnusableVideo(str(error)) from error
-        raise
 
 
 def none_usable(faults: Sequence[str]) -> TalkingError:
@@ -77,9 +61,10 @@ def find_shots(video: Path, points: np.ndarray) -> list[tuple[int, int]]:
     edges = [0, *(np.flatnonzero(~joined) + 1).tolist(), len(points)]
     if shots := [shot for run in pairwise(edges) for shot in steady(*run)]:
         return shots
-    raise UnusableVideo(
-        f"{video}: no face, seen from the front and at least {SMALLEST_FACE} pixels high, "
-        f"stays in place for {SHORTEST / FPS:.1f} s."
+    raise InputError(
+        video,
+        f"no face, seen from the front and at least {SMALLEST_FACE} pixels high, "
+        f"stays in place for {SHORTEST / FPS:.1f} s.",
     )
 
 
@@ -113,7 +98,9 @@ def prepare_shots(
             folder.mkdir(parents=True, exist_ok=True)
             try:
                 record = prepare(videos[number], folder)
-            except UnusableVideo as error:
+            except InputError as error:
+                if Path(error.path) != videos[number]:  # a model's file, say
+                    raise
                 return number, folder, str(error)
             with replacing(folder / "video.json") as draft:
                 draft.write_text(json.dumps(asdict(record)))

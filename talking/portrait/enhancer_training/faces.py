@@ -12,7 +12,7 @@ from torch import Tensor
 
 from talking.files import replacing
 from talking.footage.clips import track_face
-from talking.footage.shots import Record, Shot, Shots, find_shots, leaving_out, missing_shots, shot_file
+from talking.footage.shots import Record, Shot, Shots, find_shots, missing_shots, shot_file
 from talking.media.images import warp
 from talking.media.video import read_frames
 from talking.portrait.enhancer_training.settings import EnhancerSettings
@@ -33,8 +33,7 @@ def _from_jpeg(content: np.ndarray) -> np.ndarray:
 
 def cut_faces(size: int, video: Path, folder: Path) -> Record:
     """Each shot's file holds a JPEG for each frame, under its number. The video needs no sound."""
-    with leaving_out(video):
-        points, most_faces = track_face(video, None)
+    points, most_faces = track_face(video, None)
     spans = find_shots(video, points)
     for span, frames in missing_shots(folder, spans, read_frames(video)):
         steady = uniform_filter1d(points[span], CONTEXT + 1, axis=0, mode="nearest")

@@ -21,9 +21,10 @@ from diffusers.models.autoencoders.autoencoder_kl import AutoencoderKL
 from safetensors.torch import save
 from torch import Tensor
 
+from talking.errors import InputError
 from talking.files import cache_folder, replacing
 from talking.footage.clips import track_clip
-from talking.footage.shots import Record, UnusableVideo, find_shots, leaving_out, missing_shots, shot_file
+from talking.footage.shots import Record, find_shots, missing_shots, shot_file
 from talking.footage.sync import MISMATCH, synchronise
 from talking.media.audio import SAMPLES_PER_FRAME
 from talking.models import MODELS
@@ -62,12 +63,11 @@ class Preparation:
     def __call__(self, video: Path, folder: Path) -> Record:
         with self._alone:
             _ = self._vae, self._recognise
-        with leaving_out(video):
-            clip = track_clip(video)
+        clip = track_clip(video)
         spans = find_shots(video, clip.points[: clip.sound.frames])
         [(_, sync)] = synchronise([clip])
         if sync.verdict == "mismatch":
-            raise UnusableVideo(f"{video}: {MISMATCH}.")
+            raise InputError(video, f"{MISMATCH}.")
         samples, late = clip.sound.read(), round(sync.offset * SAMPLES_PER_FRAME)
         for span, frames in missing_shots(folder, spans, clip.frames()):
             wanted = np.arange(span.start * SAMPLES_PER_FRAME, span.stop * SAMPLES_PER_FRAME) + late
