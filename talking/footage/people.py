@@ -40,7 +40,7 @@ _SUDDEN, _RECENT = 4, 6  # between those, a cut changes this many times as much 
 _SAMPLES = 6  # frames that describe a run
 _SHORTEST = FPS // 2  # frames; a shorter run may be only a blur, so it cannot show that there is another person
 _OTHER_PERSON = 0.075  # the distance from which two runs show two people; set on HDTF, GRID, RAVDESS and CREMA-D
-_OTHER_BACKDROP, _OTHER_SETTING = 0.1, 1.3  # a change of colour that shows another setting, and the leeway then
+_OTHER_BACKDROP, _OTHER_SETTING = 0.1, 1.2  # a change of colour that shows another setting, and the leeway then
 _TURN = 0.5  # radians between two heads' directions that alone double their distance
 
 
