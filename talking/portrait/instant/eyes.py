@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 from talking.face import landmarks
 from talking.face.curves import smoothstep
 from talking.portrait.instant.appearance import Appearance
-from talking.portrait.instant.opening import COLUMNS, LOWER, UPPER, Gap, Opening, curve
+from talking.portrait.instant.opening import COLUMNS, LOWER, UPPER, Gap, Opening, edges
 from talking.portrait.instant.photo import Photo, Sheet
 
 _LASHES = 0.018
@@ -23,7 +23,7 @@ class Eye(Opening):
         corners = np.sort(photo.points[self._lids[0], 0])[[0, -1]]
         columns = np.linspace(corners[0] - 0.07, corners[1] + 0.07, COLUMNS, dtype=np.float32)
         self._across = (columns - corners.mean()) / (np.ptp(corners) / 2)
-        upper, lower = (gaussian_filter1d(curve(photo.points[lid], columns), 3) for lid in self._lids)
+        upper, lower = gaussian_filter1d(edges(photo.points[self._lids], columns), 3)
         margin = smoothstep(abs(self._across), 1.25, 0.8)  # no white of the eye may stay on a lid
         upper, lower = np.minimum(upper, lower) - 0.002 * margin, lower + 0.007 * margin
         above, below = (0.045, 0.07) if glasses else (0.085, 0.12)

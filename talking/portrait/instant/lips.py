@@ -7,7 +7,7 @@ from talking.face import landmarks
 from talking.face.articulation import OPENING, ROUNDING, SPREAD, measure
 from talking.face.curves import smoothstep
 from talking.portrait.instant.appearance import Appearance
-from talking.portrait.instant.opening import COLUMNS, LOWER, UPPER, Opening, curve
+from talking.portrait.instant.opening import COLUMNS, LOWER, UPPER, Opening, curve, edges
 from talking.portrait.instant.photo import LUMA, Photo
 
 _SHUT = 0.025  # a narrower gap than this is the line between the lips
@@ -18,8 +18,8 @@ class Lips(Opening):
         points, self._lengths = photo.points, measure(photo.face)
         left, right = np.sort(0.5 * (points[landmarks.MOUTH_CORNERS, 0] + points[[78, 308], 0]))
         columns = np.linspace(left - 0.2, right + 0.2, COLUMNS, dtype=np.float32)
-        lines = landmarks.UPPER_LIP_OUTER, landmarks.UPPER_LIP_INNER, landmarks.LOWER_LIP_INNER
-        top, upper, lower, bottom = (curve(points[line], columns) for line in (*lines, landmarks.LOWER_LIP_OUTER))
+        top, bottom = (curve(points[line], columns) for line in (landmarks.UPPER_LIP_OUTER, landmarks.LOWER_LIP_OUTER))
+        upper, lower = edges(points[[landmarks.UPPER_LIP_INNER, landmarks.LOWER_LIP_INNER]], columns)
         self.centre = float(np.clip(points[[13, 14], 0].mean(), left + 0.05, right - 0.05))
         self.across = np.where(columns < self.centre, self.centre - left, right - self.centre)
         self.across = (columns - self.centre) / self.across  # [COLUMNS] -1 and 1 at the corners

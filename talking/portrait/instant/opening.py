@@ -10,6 +10,7 @@ import numba
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
+from talking.face.curves import smoothstep
 from talking.portrait.instant.photo import Box, Photo, sample
 
 COLUMNS = 128
@@ -31,6 +32,16 @@ def curve(line: np.ndarray, columns: np.ndarray) -> np.ndarray:
     line = line[np.argsort(line[:, 0])]
     across = line[:, 0] + 1e-5 * np.arange(len(line))  # a turned face's points can share a column
     return PchipInterpolator(across, line[:, 1])(columns.clip(across[0], across[-1])).astype(np.float32)
+
+
+def edges(lines: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The heights [2, columns] of a slit's upper and lower `lines` [2, n, 2 or more], which meet past its ends.
+
+    On a turned face the outermost points need not be the corners, and a gap held level from them tears the cheek.
+    """
+    heights = np.array([curve(line, columns) for line in lines])
+    past = np.maximum(lines[..., 0].min() - columns, columns - lines[..., 0].max())
+    return heights + smoothstep(past, 0, 0.01).astype(np.float32) * (heights.mean(0) - heights)
 
 
 class Opening:
