@@ -16,9 +16,9 @@ from talking import models
 # Tensor numbers in the mesh graph: inputs, then outputs.
 _MESH_PARTS = {
     "trunk": ([0], [719, 710, 35, 191]),  # points, presence, features, coarse points
-    "lips": ([199], [697]),
-    "left eye": ([200], [700, 703]),  # outline, iris
-    "right eye": ([201], [704, 707]),
+    "lips": ([199], [463, 697]),  # hidden activations, outline
+    "left eye": ([200], [465, 700, 703]),  # the same, and the iris
+    "right eye": ([201], [469, 704, 707]),
 }
 _per_thread, _greeting = threading.local(), threading.Lock()
 

@@ -10,6 +10,7 @@ from talking.face.pose import template, to_face_space
 from talking.face.tracker import find_faces
 from talking.motion.stream import at_rest
 from talking.portrait.instant.engine import repose
+from talking.portrait.instant.opening import edges
 from talking.portrait.instant.renderer import WarpRenderer
 from talking.portrait.instant.retarget import faces_for
 from talking.portrait.prompts import Reading, understand
@@ -111,3 +112,35 @@ def test_a_grin_can_shut_and_turn_sad(renderers):
     assert measure(tracked(posed(renderer))[0])[OPENING] < 0.015
     sad = tracked(repose(portrait, Reading({"sad": 1.0})))[0]
     assert measure(sad)[SPREAD] < 0.88 * measure(renderer.photo.face)[SPREAD]
+
+
+def test_sunglasses_stay_still_at_a_blink(renderers):
+    portrait, _ = renderers("example")
+    pixels, centres = portrait.pixels.copy(), portrait.points[landmarks.EYES, :2].mean(1).round().astype(int)
+    cv2.line(pixels, *centres, (10, 10, 10), 5)
+    for centre in centres:
+        cv2.ellipse(pixels, centre, (36, 26), 0, 0, 360, (25, 22, 30), -1)
+        cv2.line(pixels, centre - 12, centre + 6, (150, 150, 160), 2)  # a glint, which would smear
+    renderer = WarpRenderer(pixels, find_faces(pixels)[0])
+    assert np.array_equal(posed(renderer, blink=1), posed(renderer))
+
+
+@pytest.mark.parametrize(
+    ("name", "inside_the_eyes"),
+    [
+        ("../hard/cartoon_girl.png", [(198, 243), (307, 243), (198, 229), (307, 229)]),
+        ("../styles/ukiyo-e_print.jpg", [(656, 758), (677, 744)]),
+    ],
+)
+def test_drawn_eyes_both_shut(renderers, name, inside_the_eyes):
+    portrait, renderer = renderers(name)
+    shut = posed(renderer, blink=1)
+    skin = np.median(portrait.pixels[polygon(portrait.points[landmarks.OVAL], shut.shape)], 0)
+    for x, y in inside_the_eyes:
+        assert abs(shut[y, x] - skin).max() < 0.6 * abs(portrait.pixels[y, x] - skin).max(), (x, y)
+
+
+def test_the_lips_of_a_turned_face_do_not_tear_the_cheek():
+    lines = np.array([[[0.02, 0], [0, -0.1], [0.4, 0]], [[0.02, 0], [0.01, 0.1], [0.4, 0]]])
+    upper, lower = edges(lines, np.array([-0.1, 0.01, 0.5]))
+    assert lower - upper == pytest.approx([0, 0.14, 0], abs=0.01)

@@ -1,13 +1,15 @@
 """A photo made ready to take any face and any small turn of the head."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
 
 from talking.face.articulation import measure
+from talking.face.classifier import wears_sunglasses
 from talking.portrait.instant.appearance import Appearance
 from talking.portrait.instant.backdrop import lay_over, split
+from talking.portrait.instant.drawn_eyes import DrawnEye, drawn_eyes
 from talking.portrait.instant.eyes import Eye
 from talking.portrait.instant.glasses import wears_glasses
 from talking.portrait.instant.head import REACH, Head, head_centre
@@ -37,7 +39,8 @@ class WarpRenderer:
         self._pixels, self._box = pixels, whole.box(*(head_centre(whole)[:2] + REACH))
         self.photo = photo = Photo(pixels[self._box], points - [self._box[1].start, self._box[0].start, 0])
         appearance = Appearance(photo)
-        self.glasses = wears_glasses(photo, appearance)
+        sunglasses = wears_sunglasses(pixels, points)
+        self.glasses = sunglasses or wears_glasses(photo, appearance)
         self._person, self._background = split(photo)
         self._bands = list(_bands(self._person[..., 3], round(0.3 * photo.unit)))
         self._size = self._person.shape[1::-1]
@@ -50,7 +53,9 @@ class WarpRenderer:
         self._head, self._skin_warp = Head(photo, self._nodes), SkinWarp(photo, self._nodes, self.glasses)
         self._lips = Lips(photo, appearance)
         self._mouth = Mouth(photo, appearance, self._lips)
-        self._eyes = [Eye(photo, appearance, side, self.glasses) for side in range(2)]
+        self._eyes: Sequence[Eye | DrawnEye] = [] if self.glasses else drawn_eyes(photo, appearance.softness)
+        if not self._eyes and not sunglasses:
+            self._eyes = [Eye(photo, appearance, side, self.glasses) for side in range(2)]
 
     def frame(self, face: np.ndarray, turn: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """The photo [h, w, 3] with `face` [478, 3], the head's rotation vector [3] and the body's shift [2].
