@@ -63,7 +63,7 @@ def detect(image: np.ndarray, window: Region) -> Iterator[tuple[float, Region]]:
         box = boxes[index].reshape(8, 2)
         centre, _, left_eye, right_eye = ((box + _ANCHORS[index]) @ to_image[:, :2].T + to_image[:, 2])[:4]
         across = right_eye - left_eye
-        side = _MARGIN * box[1].max() * (window.side / 128)
+        side = float(box[1].max()) * (window.side / 128) * _MARGIN
         yield logits[index, 0], Region(centre[0], centre[1], side, np.arctan2(across[1], across[0]))
 
 
