@@ -20,15 +20,15 @@ _MESH_PARTS = {
     "left eye": ([200], [465, 700, 703]),  # the same, and the iris
     "right eye": ([201], [469, 704, 707]),
 }
-_per_thread, _greeting = threading.local(), threading.Lock()
+_per_thread, _first_use = threading.local(), threading.Lock()
 
 
 def run(name: str, pixels: np.ndarray) -> list[np.ndarray]:
     """The outputs of "detector", "matte" or a part of the mesh for one input [h, w, c]. Safe on threads."""
     interpreters = _per_thread.__dict__
     if name not in interpreters:
-        with _greeting:
-            _swallow_greeting()
+        with _first_use:
+            _silence_first_log()
         interpreter = Interpreter(model_content=_graphs()[name], num_threads=1)
         interpreter.allocate_tensors()
         outputs = [detail["index"] for detail in interpreter.get_output_details()]
@@ -40,7 +40,7 @@ def run(name: str, pixels: np.ndarray) -> list[np.ndarray]:
 
 
 @cache
-def _swallow_greeting() -> None:
+def _silence_first_log() -> None:
     """LiteRT announces its first XNNPACK delegate on the process's stderr, and has no setting to stop that."""
     first = Interpreter(model_content=_graphs()["lips"], num_threads=1)
     with open(os.devnull, "wb") as nowhere, open(os.dup(2), "wb") as stderr:  # noqa: PTH123

@@ -4,7 +4,7 @@ import numpy as np
 
 from talking.face import landmarks
 from talking.face.matte import polygon
-from talking.portrait.instant.photo import LUMA, Photo, Sheet
+from talking.portrait.instant.photo import LUMA, Grid, Photo
 
 _FINEST = 320  # cells to the unit; finer detail than this says nothing about the light
 
@@ -12,8 +12,8 @@ _FINEST = 320  # cells to the unit; finer detail than this says nothing about th
 class Appearance:
     def __init__(self, photo: Photo) -> None:
         outline = photo.points[landmarks.OVAL, :2]
-        self.sheet = Sheet(outline.min(0), outline.max(0), min(photo.unit, _FINEST))
-        self.picture, self._points = photo.view(self.sheet), photo.points
+        self.grid = Grid(outline.min(0), outline.max(0), min(photo.unit, _FINEST))
+        self.picture, self._points = photo.view(self.grid), photo.points
         face = self.inside(landmarks.OVAL)
         face = face if len(face) else self.picture.reshape(-1, 3)
         self.skin = _brightest(face, 60, 90)
@@ -28,18 +28,16 @@ class Appearance:
 
     def inside(self, outline: list[int]) -> np.ndarray:
         """The colours [n, 3] within an outline of landmarks."""
-        return self.picture[
-            polygon((self._points[outline, :2] - self.sheet.low) * self.sheet.density, self.sheet.u.shape)
-        ]
+        return self.picture[polygon((self._points[outline, :2] - self.grid.low) * self.grid.density, self.grid.u.shape)]
 
     def around(self, point: int, radius: float) -> np.ndarray:
         """The colours [n, 3] near a landmark."""
         u, v = self._points[point, :2]
-        return self.picture[np.hypot(self.sheet.u - u, self.sheet.v - v) < radius + 1 / self.sheet.density]
+        return self.picture[np.hypot(self.grid.u - u, self.grid.v - v) < radius + 1 / self.grid.density]
 
     def grain_at(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
         """A factor about 1 [h, w] that gives a flat colour the photo's texture."""
-        return self.sheet.read(self._texture, u, v)
+        return self.grid.read(self._texture, u, v)
 
     def in_gamut(self, colour: np.ndarray) -> np.ndarray:
         """The nearest colour [3] that this picture could hold: grey in a grey photo, and sepia in a sepia one."""
@@ -48,18 +46,18 @@ class Appearance:
 
     def _softness(self, light: np.ndarray) -> float:
         """The blur of the sharpest edges, as a Gaussian's deviation: the sharper, the more a known blur takes away."""
-        known = max(0.012, 1.2 / self.sheet.density)
-        slopes = [np.hypot(*np.gradient(image)) for image in (light, self.sheet.blur(light, known))]
+        known = max(0.012, 1.2 / self.grid.density)
+        slopes = [np.hypot(*np.gradient(image)) for image in (light, self.grid.blur(light, known))]
         edges = slopes[1] >= np.percentile(slopes[1], 96)
         ratio = np.percentile(slopes[0][edges] / (slopes[1][edges] + 1e-3), 70)
         return float(np.clip(0.6 * known / np.sqrt(max(ratio**2 - 1, 0.01)), 0.003, 0.02))
 
     def _grain(self, light: np.ndarray) -> np.ndarray:
-        """The fine texture of the smoother cheek, as a factor about 1 over the whole sheet: [h, w]."""
-        fine = (light - self.sheet.blur(light, 0.014)) / (self.sheet.blur(light, 0.03) + 20)
-        radius, patches = max(2, round(0.1 * self.sheet.density)), []
-        for cheek in (50, 280):
-            x, y = ((self._points[cheek, :2] - self.sheet.low) * self.sheet.density).astype(int).clip(radius)
+        """The fine texture of the smoother cheek, as a factor about 1 over the whole grid: [h, w]."""
+        fine = (light - self.grid.blur(light, 0.014)) / (self.grid.blur(light, 0.03) + 20)
+        radius, patches = max(2, round(0.1 * self.grid.density)), []
+        for cheek in landmarks.CHEEKS:
+            x, y = ((self._points[cheek, :2] - self.grid.low) * self.grid.density).astype(int).clip(radius)
             patches.append(fine[y - radius : y + radius, x - radius : x + radius])
         patch = min(patches, key=np.std)
         limit = min(3 * np.median(abs(patch)), 0.06)  # what stands out further is a wrinkle or a rim, not grain

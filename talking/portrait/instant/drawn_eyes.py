@@ -11,7 +11,7 @@ from talking.face import landmarks
 from talking.face.curves import smoothstep
 from talking.face.matte import extend, grow, polygon
 from talking.portrait.instant.opening import COLUMNS, Gap, Opening
-from talking.portrait.instant.photo import LUMA, Photo, Sheet
+from talking.portrait.instant.photo import LUMA, Grid, Photo
 
 _REACH, _DENSITY = 0.5, 160  # the square that is searched: half its side on the plane, and cells to the unit
 _INK_LIGHT, _WHITE_TINT = 0.45, 0.6  # ink has less than this of the skin's light, and the white of its colour
@@ -25,7 +25,7 @@ _RIM = 5  # cells around the eye that its lids cover too
 
 
 class _Blob(NamedTuple):
-    sheet: Sheet
+    grid: Grid
     mask: np.ndarray  # bool [h, w] the eye and its lashes
     skin: np.ndarray  # [h, w, 3] the skin around it, continued over it
     ink: np.ndarray  # [3]
@@ -37,12 +37,12 @@ class DrawnEye(Opening):
 
     def __init__(self, photo: Photo, side: int, blob: _Blob, softness: float) -> None:
         self._blob, self._lids = blob, [landmarks.UPPER_LIDS[side][3:6], landmarks.LOWER_LIDS[side][3:6]]
-        self._open, sheet = self._gap(photo.face), blob.sheet
+        self._open, grid = self._gap(photo.face), blob.grid
         seen = np.flatnonzero(blob.mask.any(0))
         rows = np.array([blob.mask[:, seen].argmax(0), len(blob.mask) - blob.mask[::-1, seen].argmax(0)])
-        rows = gaussian_filter1d(rows / _DENSITY + sheet.low[1], 2, mode="nearest")
-        columns = np.linspace(*sheet.u[0, seen[[0, -1]]], COLUMNS, dtype=np.float32)
-        self._top, self._bottom = top, bottom = [np.interp(columns, sheet.u[0, seen], line) for line in rows]
+        rows = gaussian_filter1d(rows / _DENSITY + grid.low[1], 2, mode="nearest")
+        columns = np.linspace(*grid.u[0, seen[[0, -1]]], COLUMNS, dtype=np.float32)
+        self._top, self._bottom = top, bottom = [np.interp(columns, grid.u[0, seen], line) for line in rows]
         arch, height = 1 - np.linspace(-1, 1, COLUMNS) ** 2, (bottom - top).max()
         slope = np.polynomial.Polynomial.fit(columns, (top + bottom) / 2, 1)(columns)
         self._shut = slope + _SAG * height * arch
@@ -52,21 +52,21 @@ class DrawnEye(Opening):
     def _gap(self, face: np.ndarray) -> float:
         return float(np.diff(face[self._lids, 1].mean(1))[0])
 
-    def shaped(self, face: np.ndarray) -> np.ndarray:
+    def knots_for(self, face: np.ndarray) -> np.ndarray:
         return self.knots
 
     def paint(self, gap: Gap, face: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The cover [h, w] and colours [h, w, 3] of the lids, and then of the lashes."""
+        """The alpha [h, w] and colours [h, w, 3] of the lids, and then of the lashes."""
         shut = float(np.clip(1 - self._gap(face) / max(self._open, 1e-3), 0, 1))
         if not (strength := float(smoothstep(shut, 0.18, 0.22))):
             return
-        sheet, soft = self._blob.sheet, 1.5 * self._softness
+        grid, soft = self._blob.grid, 1.5 * self._softness
         upper = self.at(gap.u, self._top + shut * (self._shut - self._lashes - self._top))
         lower = self.at(gap.u, self._bottom + shut**3 * (self._shut - self._lashes - self._bottom))
-        within = sheet.read(sheet.blur(grow(self._blob.mask, _RIM).astype(np.float32), 0.008), gap.u, gap.v)
+        within = grid.read(grid.blur(grow(self._blob.mask, _RIM).astype(np.float32), 0.008), gap.u, gap.v)
         below_upper = smoothstep(gap.v - upper, -soft, soft)
         lids = 1 - below_upper + smoothstep(gap.v - lower, -soft, soft) * smoothstep(shut, 0.4, 0.7)
-        yield strength * within * lids.clip(0, 1), sheet.read(self._blob.skin, gap.u, gap.v)
+        yield strength * within * lids.clip(0, 1), grid.read(self._blob.skin, gap.u, gap.v)
         lashes = below_upper - smoothstep(gap.v - upper - self.at(gap.u, self._lashes), -soft, soft)
         yield strength * lashes, self._blob.ink
 
@@ -83,10 +83,10 @@ def drawn_eyes(photo: Photo, softness: float) -> list[DrawnEye]:
 
 def _drawn_eye(photo: Photo, tracked: np.ndarray) -> _Blob | None:
     """All that is not skin around the outline `tracked` [n, 2], if that looks drawn."""
-    sheet = Sheet(tracked.mean(0) - _REACH, tracked.mean(0) + _REACH, _DENSITY)
-    picture = sheet.blur(photo.view(sheet), 0.004) + 8
+    grid = Grid(tracked.mean(0) - _REACH, tracked.mean(0) + _REACH, _DENSITY)
+    picture = grid.blur(photo.view(grid), 0.004) + 8
     eye, face = (
-        polygon((line - sheet.low) * _DENSITY, sheet.u.shape) for line in (tracked, photo.points[landmarks.OVAL, :2])
+        polygon((line - grid.low) * _DENSITY, grid.u.shape) for line in (tracked, photo.points[landmarks.OVAL, :2])
     )
     light, cheek = picture @ LUMA, face & ~grow(eye, _RING)
     if not eye.any() or not cheek.any():
@@ -105,9 +105,9 @@ def _drawn_eye(photo: Photo, tracked: np.ndarray) -> _Blob | None:
     edge, around = np.median(steps[mask & ~grow(mask, -1.5)]), np.median(steps[grow(hull, _RING) & ~grow(hull, _LINE)])
     if edge < max(_HARD_EDGE, _FLATTER * around):
         return None
-    colours, bare = photo.view(sheet), ~grow(ink | white | hull, _RIM)
+    colours, bare = photo.view(grid), ~grow(ink | white | hull, _RIM)
     darkest = colours[hull & (light <= np.percentile(light[hull], 10))].mean(0)
-    return _Blob(sheet, hull, extend(colours, bare), darkest, hull.sum() / eye.sum())
+    return _Blob(grid, hull, extend(colours, bare), darkest, hull.sum() / eye.sum())
 
 
 def _opened(mask: np.ndarray, radius: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Parting and closing the skin along a slit: the lips, or a pair of lids.
+"""A piecewise linear warp that opens and shuts a slit: the lips, or a pair of lids.
 
 Each column of the plane has six knots, from the top: still skin, the rim's outside, the upper edge, the lower edge, the
 rim's outside, still skin. Moving the knots moves the skin between them, and what shows between the edges is painted.
@@ -20,7 +20,7 @@ UPPER, LOWER = 2, 3  # the knots on the edges
 class Gap(NamedTuple):
     """For each pixel of a box [h, w]: how much of it lies between the edges, and where it and they are."""
 
-    cover: np.ndarray
+    alpha: np.ndarray
     u: np.ndarray
     v: np.ndarray
     upper: np.ndarray
@@ -64,7 +64,7 @@ class Opening:
         cells = (u - self.columns[0]) / (self.columns[1] - self.columns[0])
         return sample(values[None].astype(np.float32), cells, np.zeros_like(cells))
 
-    def part(self, sources: np.ndarray, knots: np.ndarray) -> tuple[Box, Gap] | None:
+    def warp(self, sources: np.ndarray, knots: np.ndarray) -> tuple[Box, Gap] | None:
         """Change `sources` [h, w, 2], the pixel of the photo that each one shows, so as to move the knots.
 
         Returns the gap and its box, if any of it shows.
@@ -73,7 +73,7 @@ class Opening:
         gap = np.empty((5, *sources.shape[:2]), np.float32)
         first, step = float(self.columns[0]), float(self.columns[1] - self.columns[0])
         moved = np.maximum.accumulate(knots, 1).astype(np.float32)
-        _part(sources, self._to_plane, self._down, first, step, self.knots, moved, 3.2 * self._softness, gap)
+        _warp(sources, self._to_plane, self._down, first, step, self.knots, moved, 3.2 * self._softness, gap)
         rows, columns = (np.flatnonzero(gap[0].any(axis)) for axis in (1, 0))
         if not len(rows):
             return None
@@ -90,7 +90,7 @@ def _step(x: float) -> float:
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _part(
+def _warp(
     sources: np.ndarray,
     to_plane: np.ndarray,
     down: np.ndarray,

@@ -24,7 +24,7 @@ def sample(image: np.ndarray, x: np.ndarray, y: np.ndarray, how: int = cv2.INTER
     return cv2.remap(image, np.asarray(x, "f4"), np.asarray(y, "f4"), how, borderMode=cv2.BORDER_REPLICATE)
 
 
-class Sheet:
+class Grid:
     """A rectangle of the plane, as an array with `density` cells to the unit."""
 
     def __init__(self, low: np.ndarray, high: np.ndarray, density: float) -> None:
@@ -53,10 +53,10 @@ class Photo:
         self.to_pixels = np.c_[self.unit * roll[:2, :2], pose.shift[:2]]  # [2, 3]
         self.to_plane = cv2.invertAffineTransform(self.to_pixels)
 
-    def view(self, sheet: Sheet) -> np.ndarray:
-        """The photo on a sheet: float32 [h, w, 3] from 0 to 255."""
-        to_image = np.c_[self.to_pixels[:, :2] / sheet.density, self.to_pixels @ [*sheet.low, 1]]
-        return warp(self.pixels, to_image, (sheet.size[0], sheet.size[1])).astype(np.float32)
+    def view(self, grid: Grid) -> np.ndarray:
+        """The photo on a grid: float32 [h, w, 3] from 0 to 255."""
+        to_image = np.c_[self.to_pixels[:, :2] / grid.density, self.to_pixels @ [*grid.low, 1]]
+        return warp(self.pixels, to_image, (grid.size[0], grid.size[1])).astype(np.float32)
 
     def box(self, low: np.ndarray, high: np.ndarray) -> Box:
         """The pixels that hold a rectangle of the plane, as far as the picture goes."""

@@ -1,4 +1,4 @@
-"""A photo made ready to take any face and any small turn of the head."""
+"""Warps a photo to any face and any small turn of the head. Frames may be drawn on several threads."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,7 +8,7 @@ import numpy as np
 from talking.face.articulation import measure
 from talking.face.classifier import wears_sunglasses
 from talking.portrait.instant.appearance import Appearance
-from talking.portrait.instant.backdrop import lay_over, split
+from talking.portrait.instant.background import composite, separate
 from talking.portrait.instant.drawn_eyes import DrawnEye, drawn_eyes
 from talking.portrait.instant.eyes import Eye
 from talking.portrait.instant.glasses import wears_glasses
@@ -41,7 +41,7 @@ class WarpRenderer:
         appearance = Appearance(photo)
         sunglasses = wears_sunglasses(pixels, points)
         self.glasses = sunglasses or wears_glasses(photo, appearance)
-        self._person, self._background = split(photo)
+        self._person, self._background = separate(photo)
         self._bands = list(_bands(self._person[..., 3], round(0.3 * photo.unit)))
         self._size = self._person.shape[1::-1]
         self._indices = indices(*self._size)
@@ -58,10 +58,7 @@ class WarpRenderer:
             self._eyes = [Eye(photo, appearance, side, self.glasses) for side in range(2)]
 
     def frame(self, face: np.ndarray, turn: np.ndarray, shift: np.ndarray) -> np.ndarray:
-        """The photo [h, w, 3] with `face` [478, 3], the head's rotation vector [3] and the body's shift [2].
-
-        Safe on threads.
-        """
+        """The photo [h, w, 3] with `face` [478, 3], the head's rotation vector [3] and the body's shift [2]."""
         head = self._head.moves(turn, shift)
         offsets = cv2.transform(head, -self.photo.to_pixels[:, :2] / self._cell[:, None])
         offsets[self._skin_warp.box] = self._skin_warp.origins(face, offsets[self._skin_warp.box])
@@ -69,21 +66,21 @@ class WarpRenderer:
         sources += self._indices
 
         patches, lengths = [], measure(face)
-        if shown := self._lips.part(sources, self._lips.shaped(lengths)):
+        if shown := self._lips.warp(sources, self._lips.knots_for(lengths)):
             box, gap = shown
             cells = (self._indices[box] + 0.5) / self._cell - 0.5
             skull = sample(self._nodes - head, cells[..., 0], cells[..., 1])
-            patches.append((box, gap.cover, self._mouth.paint(gap, skull[..., 0], skull[..., 1], lengths)))
+            patches.append((box, gap.alpha, self._mouth.paint(gap, skull[..., 0], skull[..., 1], lengths)))
         for eye in self._eyes:
-            if shown := eye.part(sources, eye.shaped(face)):
+            if shown := eye.warp(sources, eye.knots_for(face)):
                 patches += [(shown[0], *layer) for layer in eye.paint(shown[1], face)]
 
         moved = np.zeros_like(self._person)
         for band in self._bands:
             cv2.remap(self._person, sources[band], _NO_MAP, cv2.INTER_CUBIC, moved[band], cv2.BORDER_REFLECT)
-        for box, cover, colours in patches:
+        for box, alpha, colours in patches:
             skin = moved[box][..., :3]
-            skin[:] = (skin + cover[..., None] * (colours - skin) + 0.5).clip(0, 255)
+            skin[:] = (skin + alpha[..., None] * (colours - skin) + 0.5).clip(0, 255)
         frame = self._pixels.copy()
-        lay_over(frame, self._box[0].start, self._box[1].start, moved, sources, self._background)
+        composite(frame, self._box[0].start, self._box[1].start, moved, sources, self._background)
         return frame

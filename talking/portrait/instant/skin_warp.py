@@ -11,16 +11,17 @@ _NOSE = [168, 6, 195, 4, 2, 129, 358, 198, 420]
 _CHEEKS = [205, 425, 50, 280, 212, 432, 187, 411, 214, 434, 117, 346, 230, 450]
 _BROWS = [70, 105, 107, 55, 300, 334, 336, 285]
 _EYE_CORNERS = [33, 133, 263, 362]
-_SINGLES = [*landmarks.OVAL, *_BROWS, *_NOSE, *_CHEEKS, *_EYE_CORNERS, 199, 170, 395]
-# Each handle is halfway between two landmarks.
-_HANDLES = np.array(
-    [(point, point) for point in _SINGLES + landmarks.MOUTH_CORNERS]
+_SKIN_POINTS = [*landmarks.OVAL, *_BROWS, *_NOSE, *_CHEEKS, *_EYE_CORNERS, 199, 170, 395]
+# Each control point is halfway between two landmarks.
+_CONTROL_POINTS = np.array(
+    [(point, point) for point in _SKIN_POINTS + landmarks.MOUTH_CORNERS]
     + list(zip(landmarks.UPPER_LIP_INNER, landmarks.LOWER_LIP_INNER, strict=True))[1:-1:2]
 )
 # Whole eyes go with their corners, since the lids are moved apart from this.
 _EYES = np.array([[33, 133], [263, 362]])
 _LIDS = np.array([[160, 158, 145], [387, 385, 374]])
-_DEPTH_TRUST = np.array([1, 1, 0.4], np.float32)  # the tracker overstates how far the jaw draws back
+_AXIS_GAINS = np.array([1, 1, 0.4], np.float32)  # the tracker overstates how far the jaw draws back
+_FALLOFF, _ITERATIONS, _DAMPING = 0.16, 6, 0.75  # a control point's reach; the fixed point that inverts the warp
 
 
 class SkinWarp:
@@ -37,20 +38,20 @@ class SkinWarp:
             middle = photo.points[_EYE_CORNERS, :2].mean(0)
             u, v = np.moveaxis(nodes - middle, -1, 0)
             fade *= 1 - smoothstep(v, -0.36, -0.15) * smoothstep(v, 0.6, 0.33) * smoothstep(abs(u), 1.1, 0.85)
-        handles = np.r_[photo.points[_HANDLES].mean(1), photo.points[_LIDS.ravel()]][:, :2].astype(float)
-        weights = spread_moves(handles, np.eye(len(handles)), nodes.reshape(-1, 2), 0.16)
-        self._weights = np.ascontiguousarray(weights.T.reshape(-1, *fade.shape) * fade, np.float32)  # [handles, h, w]
+        controls = np.r_[photo.points[_CONTROL_POINTS].mean(1), photo.points[_LIDS.ravel()]][:, :2].astype(float)
+        weights = spread_moves(controls, np.eye(len(controls)), nodes.reshape(-1, 2), _FALLOFF)
+        self._weights = np.ascontiguousarray(weights.T.reshape(-1, *fade.shape) * fade, np.float32)  # [controls, h, w]
         self._to_cells = np.linalg.inv(np.c_[nodes[0, 1] - nodes[0, 0], nodes[1, 0] - nodes[0, 0]]).astype(np.float32)
         self._cells = indices(*fade.shape[::-1])
 
     def origins(self, face: np.ndarray, places: np.ndarray) -> np.ndarray:
         """Where in the photo the skin at `places` [h, w, 2] of `face` [478, 3] was. Both count cells from each node."""
-        moves = (face - self._face)[np.r_[_HANDLES, _EYES.repeat(_LIDS.shape[1], 0)]].mean(1)
-        moves = (moves * _DEPTH_TRUST) @ self._facing.T @ self._to_cells.T
+        moves = (face - self._face)[np.r_[_CONTROL_POINTS, _EYES.repeat(_LIDS.shape[1], 0)]].mean(1)
+        moves = (moves * _AXIS_GAINS) @ self._facing.T @ self._to_cells.T
         # Not a matrix product, whose own threads would fight those that draw the frames.
         field = np.dstack([np.einsum("k,khw->hw", along, self._weights) for along in moves.T])
         origins = places
-        for _ in range(6):  # a fixed point, damped because the corners of a smile stretch the skin a long way
+        for _ in range(_ITERATIONS):  # damped, because the corners of a smile stretch the skin a long way
             at = self._cells + origins
-            origins = origins + 0.75 * (places - sample(field, at[..., 0], at[..., 1]) - origins)
+            origins = origins + _DAMPING * (places - sample(field, at[..., 0], at[..., 1]) - origins)
         return origins

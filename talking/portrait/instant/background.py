@@ -12,11 +12,11 @@ from talking.media.images import warp
 from talking.portrait.instant.head import head_centre
 from talking.portrait.instant.photo import Photo, indices, sample
 
-_BUSY = 5  # levels of contrast
+_BUSY_CONTRAST, _PERSON_ALPHA = 5, 60  # of 255
 _SIDE, _SIZE = 6.2, 512  # the square in which the person is cut out: on the plane, and in pixels
 
 
-def split(photo: Photo) -> tuple[np.ndarray, np.ndarray]:
+def separate(photo: Photo) -> tuple[np.ndarray, np.ndarray]:
     """The photo with the person's matte, uint8 [h, w, 4], and its background without them [h, w, 3]."""
     height, width = photo.pixels.shape[:2]
     centre = photo.to_pixels @ [*head_centre(photo)[:2], 1]
@@ -41,8 +41,8 @@ def split(photo: Photo) -> tuple[np.ndarray, np.ndarray]:
     clear = feathered(~hidden[tuple((2 * nearest - here).clip(0, _SIZE - 1))])
     plain = full_size(extend(square.astype(np.float32), ~hidden).clip(0, 255).astype(np.uint8))
     filled = cv2.blendLinear(sample(photo.pixels, mirror[..., 0], mirror[..., 1]), plain, clear, 1 - clear)
-    cover = feathered(grow(person, 1.5))
-    background = cv2.blendLinear(filled, photo.pixels, cover, 1 - cover)
+    alpha = feathered(grow(person, 1.5))
+    background = cv2.blendLinear(filled, photo.pixels, alpha, 1 - alpha)
     return np.dstack([photo.pixels, np.rint(255 * feathered(person)).astype(np.uint8)]), background
 
 
@@ -51,7 +51,7 @@ def _person(square: np.ndarray, points: np.ndarray) -> np.ndarray:
 
     So the matte is generous, except against a busy background, where a graph cut takes it back to the nearest edge.
     """
-    person = cut_out(square, points)[..., 3] > 60
+    person = cut_out(square, points)[..., 3] > _PERSON_ALPHA
     core, outside = grow(person, -12) | polygon(points[landmarks.OVAL], square.shape), ~grow(person, 4)
     if outside.sum() < _SIZE:
         return person
@@ -60,12 +60,12 @@ def _person(square: np.ndarray, points: np.ndarray) -> np.ndarray:
     cv2.grabCut(square, labels, (0, 0, 0, 0), np.zeros((1, 65)), np.zeros((1, 65)), 1, cv2.GC_INIT_WITH_MASK)
     fine, coarse = (cv2.GaussianBlur(square.astype(np.float32), (0, 0), sigma) for sigma in (1, 3))
     detail = extend(abs(fine - coarse).max(-1, keepdims=True), grow(outside, -3))[..., 0]
-    busy = cv2.GaussianBlur(detail, (0, 0), 5) > _BUSY
+    busy = cv2.GaussianBlur(detail, (0, 0), 5) > _BUSY_CONTRAST
     return np.where(busy, np.isin(labels, (cv2.GC_FGD, cv2.GC_PR_FGD)), grow(person, 2.5))
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def lay_over(
+def composite(
     whole: np.ndarray, top: int, left: int, moved: np.ndarray, sources: np.ndarray, background: np.ndarray
 ) -> None:
     """Write `moved` [h, w, 4], which was sampled at `sources` [h, w, 2], over `background` [h, w, 3] into `whole`.
