@@ -52,21 +52,21 @@ def _search(
     refused: list[Region] = []
     for _, region in sorted(candidates, key=lambda candidate: -candidate[0])[:most]:
         # A refused region rules out only its like, since a real face may lie inside it.
-        alike = [other for other in refused if _alike(region, other)]
-        taken = alike + [around(face.points) for face in faces]
-        if any(np.hypot(region.x - other.x, region.y - other.y) < other.side / 3 for other in taken):
+        taken = [around(face.points) for face in faces]
+        if _among(region, taken + [other for other in refused if _alike(region, other)]):
             continue
         if not (mesh := _settle(image, region)) or mesh.presence < presence:
             continue
         score = _detection(image, around(mesh.points))[0]
-        if _sure(mesh, score):
-            faces.append(mesh)
-        elif score > (_FAINT_DETECTION if mesh.presence < _FAINT_PRESENCE else _LEAST_DETECTION):
+        if not _sure(mesh, score):
+            if score < (_FAINT_DETECTION if mesh.presence < _FAINT_PRESENCE else _LEAST_DETECTION):
+                continue
             mesh = _right_way_up(image, mesh, score)
-            if human_score(image, mesh) > _HUMAN:
-                faces.append(mesh)
-            else:
+            if human_score(image, mesh) < _HUMAN:
                 refused.append(around(mesh.points))
+                continue
+        if not _among(around(mesh.points), taken):  # a mesh that began on the chin can end on a face already found
+            faces.append(mesh)
     faces.sort(key=lambda face: -face_size(face.points))
     return [face for face in faces if face_size(face.points) > _BYSTANDER * face_size(faces[0].points)]
 
@@ -97,6 +97,10 @@ def _settle(image: np.ndarray, region: Region) -> Mesh | None:
 def _detection(image: np.ndarray, region: Region) -> tuple[float, Region]:
     """The detector's best, given a level and centred view."""
     return max(detect(image, region._replace(side=1.5 * region.side)), default=(-np.inf, region))
+
+
+def _among(region: Region, others: list[Region]) -> bool:
+    return any(np.hypot(region.x - other.x, region.y - other.y) < other.side / 3 for other in others)
 
 
 def _alike(a: Region, b: Region) -> bool:

@@ -38,6 +38,17 @@ def test_paintings_prints_and_cartoons_are_faces(shared):
         assert find_portrait(path).notes == (), path.name
 
 
+def test_a_fold_of_the_curtain_between_two_people_is_no_face(shared):
+    person = frame_of(shared / "footage/rooms/standing", 20)
+    pair = cv2.resize(np.hstack([person[:, ::-1], person]), None, fx=8 / 9, fy=8 / 9, interpolation=cv2.INTER_AREA)
+    assert [round(face[:, 0].mean() / 1920, 1) for face in find_faces(pair)] == [0.2, 0.8]
+
+
+def test_a_neck_or_a_chin_is_no_further_face(shared):
+    people = [frame_of(shared / "footage/voxceleb2" / name, 20) for name in ("id01460", "id01228")]
+    assert len(find_faces(np.hstack([cv2.resize(person, (480, 480)) for person in people]))) == 2
+
+
 def test_a_track_ends_when_a_pet_takes_the_face_s_place(example, shared):
     person, pet = (cv2.resize(read_image(path), (512, 512)) for path in (example, shared / "stills/hard/puppy.png"))
     fade = [cv2.addWeighted(person, 1 - share, pet, share, 0) for share in np.linspace(0, 1, 6)]
