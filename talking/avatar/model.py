@@ -22,21 +22,34 @@ from talking.splat.scene import SH_CONSTANT, Gaussians
 
 # A Gaussian's attributes. Scales are logarithms, colour is RGB from 0 to 1, and opacity is a logit.
 POSITION, ROTATION, SCALE, COLOUR, OPACITY = slice(0, 3), slice(3, 7), slice(7, 10), slice(10, 13), 13
-# The table that Gaussians follow: the rig's points; for blinks, a row that shows the hidden lids and one that shades
-# the eyeballs; then the control points.
+# The joints that Gaussians are skinned to, as rows of a table: the rig's points; for blinks, a row that shows the
+# hidden lids and one that shades the eyeballs; then the control points.
 LID_ROW, SHADE_ROW, FIRST_CONTROL_ROW = range(landmarks.COUNT, landmarks.COUNT + 3)
-COLOUR_BASIS_CONTROLS = [
-    *range(EYES.stop),
-    OPENING,
-    OPENING,
-    *range(EMOTION.start, EMOTION.stop),
-]  # what drives each detail
+COLOUR_BASIS_CONTROLS = [*range(EYES.stop), OPENING, OPENING, *range(EMOTION.start, EMOTION.stop)]  # one each
 COLOUR_BASIS_SIZE = len(COLOUR_BASIS_CONTROLS)
 PROPORTION_POINTS = [10, 152, 2, 13, 54, 284, 234, 454, 172, 397, 33, 263, 133, 362, 105, 334, 129, 358, 61, 291]
 
-# What one unit of a network's output means for each attribute.
-OUTPUT_UNIT = (0.01, 0.01, 0.001, *[0.03] * 4, 0.1, 0.1, 0, *[0.05] * 3, 0.3, 0, 0)
-_CONTROL_UNIT = np.array([0.03, 0.07, 0.02, 0.03, 1, 0.1, 0.1, 0.1], np.float32)
+
+class PerAttribute(NamedTuple):
+    """One number for each kind of attribute."""
+
+    xy: float = 0
+    depth: float = 0
+    tilt: float = 0  # the quaternion's w, x and y, and
+    spin: float = 0  # its z, about the thin axis
+    size: float = 0  # the two scales along the surface; the third stays
+    colour: float = 0
+    opacity: float = 0
+
+    def columns(self) -> tuple[float, ...]:
+        xy, depth, tilt, spin, size, colour, opacity = self
+        return xy, xy, depth, tilt, tilt, tilt, spin, size, size, 0, colour, colour, colour, opacity, 0, 0
+
+
+# What one unit of a network's output means, and what one unit of its input does.
+OUTPUT_UNIT = PerAttribute(xy=0.01, depth=0.001, tilt=0.03, spin=0.03, size=0.1, colour=0.05, opacity=0.3)
+_CONTROL_UNIT = {"jaw": 0.03, "opening": 0.07, "rounding": 0.02, "spread": 0.03, "blink": 1}
+_CONTROL_UNIT |= {"nod": 0.1, "shake": 0.1, "tilt": 0.1}
 
 # Multiplying by a quaternion on the left, or by its conjugate on the right, as sums of constant matrices.
 _PARTNER = torch.arange(4)[:, None] ^ torch.arange(4)
@@ -51,13 +64,15 @@ STORED_NAMES = {
     "head_weights": "on_head",
     "bind_face": "laid_on",
     "style_predictor": "stylist",
+    "visibility": "seen",
+    "gradient_sum": "pull",
 }
 
 
 class FrameInputs(NamedTuple):
     """All that differs between frames."""
 
-    moves: Tensor  # [n, 478, 3] from the face that the Gaussians were laid on
+    moves: Tensor  # [n, 478, 3] from the bind pose
     controls: Tensor  # [n, CONTROLS]
     poses: Tensor  # [n, 2, 8] of the body, then the head
 
@@ -75,19 +90,19 @@ class About:
     credit: str = ""
     licence: str = ""
     styles: dict[str, bool] = field(default_factory=dict)  # in the order of `Avatar.style_colours`; had each a face?
-    still: tuple[str, int] = ("", 0)  # the name of the clip that it was laid on, and the frame
+    still: tuple[str, int] = ("", 0)  # the name of the clip that it was initialised from, and the frame
 
 
 class Avatar(nn.Module):
-    attributes: Tensor  # [gaussians, 16]; those that can change their look come first
+    attributes: Tensor  # [gaussians, 16]; the dynamic ones, which have a colour basis, come first
     rows: Tensor  # [gaussians, 6] int32, and
-    weights: Tensor  # [gaussians, 6]: what each follows in the table
-    head_weights: Tensor  # [gaussians, 1] from following the body, 0, to following the head, 1
-    colour_basis: Tensor  # [DETAILS, changing gaussians, 4] colour and opacity per control: creases, teeth, shadows
+    weights: Tensor  # [gaussians, 6]: each one's joints and skinning weights
+    head_weights: Tensor  # [gaussians, 1] from moving with the body, 0, to with the head, 1
+    colour_basis: Tensor  # [basis, dynamic gaussians, 4] colour and opacity per control: creases, teeth, shadows
     control_points: Tensor  # [points, 3] on the face and throat
     control_features: Tensor  # [points, 64] from the triplane
     control_range: Tensor  # [2, CONTROLS] what training saw; beyond it only the rig goes further
-    bind_face: Tensor  # [478, 3] the face that the Gaussians were laid on
+    bind_face: Tensor  # [478, 3] the face in the bind pose
     neutral: Tensor  # [478, 3]
     speech: Tensor  # [4, 478, 3]
     articulation_gain: Tensor  # [4] how large the person's articulation is against the speech model's
@@ -103,7 +118,7 @@ class Avatar(nn.Module):
         for name in Avatar.__annotations__:
             self.register_buffer(name, tensors[name])
         self.output_unit: Tensor
-        self.register_buffer("output_unit", torch.tensor(OUTPUT_UNIT), persistent=False)
+        self.register_buffer("output_unit", torch.tensor(OUTPUT_UNIT.columns()), persistent=False)
         self._skin: Skin | None = None
 
     def changed(self, **tensors: Tensor) -> "Avatar":
@@ -141,7 +156,8 @@ class Avatar(nn.Module):
         rest = self.rest_poses()[1]
         turn = 2 * pose_vector(head._replace(rotation=rest.rotation.T @ head.rotation))[:, 1:4]
         blink = 1 - eye_opening(faces) / eye_opening(self.neutral.cpu().numpy() + expression).clip(0.02)
-        controls = np.c_[np.c_[articulation, blink, turn] / _CONTROL_UNIT, strengths_in(expression)]
+        units = np.array(list(_CONTROL_UNIT.values()), np.float32)
+        controls = np.c_[np.c_[articulation, blink, turn] / units, strengths_in(expression)]
         parts = faces - self.bind_face.cpu().numpy(), controls, np.stack([pose_vector(body), pose_vector(head)], 1)
         return FrameInputs(*(self.neutral.new_tensor(part) for part in parts))
 
@@ -177,7 +193,7 @@ class Avatar(nn.Module):
         return [Gaussians(*frame) for frame in zip(*parts, strict=True)]
 
     def colour_offsets(self, controls: Tensor, colour_basis: Tensor) -> Tensor:
-        """Colour and opacity finer than the control points can give: [n, changing gaussians, 4]."""
+        """Colour and opacity finer than the control points can give: [n, dynamic gaussians, 4]."""
         controls = controls.clamp(*self.control_range)
         opening = controls[:, OPENING, None]
         shapes = [(-4 * opening.clamp_min(0)).exp(), (opening - 1.2).relu()]
@@ -185,7 +201,7 @@ class Avatar(nn.Module):
 
 
 def _transforms(poses: Tensor) -> Tensor:
-    """Placements [n, 2, 8] as matrices [n, 2, 16, 16] that act on rows of attributes."""
+    """Poses [n, 2, 8] as matrices [n, 2, 16, 16] that act on rows of attributes."""
     quaternion, log_scale, shift = poses.split([4, 1, 3], -1)
     entries = normalize(quaternion, dim=-1)[..., _PARTNER]
     left, right = entries * _LEFT_SIGNS.to(entries), entries * _RIGHT_SIGNS.to(entries)

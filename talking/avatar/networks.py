@@ -13,16 +13,16 @@ CONTROLS = EMOTION.stop
 COLUMNS = 16  # a Gaussian's 14 attributes, padded to one vector register
 
 
-def mlp(inputs: int, hidden: int, outputs: int, quiet: bool = False) -> nn.Sequential:
-    """Two layers. A `quiet` one starts by giving zeros."""
+def mlp(inputs: int, hidden: int, outputs: int, zero_init: bool = False) -> nn.Sequential:
+    """Two layers. With `zero_init` it starts by giving zeros."""
     last = nn.Linear(hidden, outputs)
-    if quiet:
+    if zero_init:
         nn.init.zeros_(last.weight)
         nn.init.zeros_(last.bias)
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), last)
 
 
-def reach(points: Tensor) -> Tensor:
+def control_masks(points: Tensor) -> Tensor:
     """Where each control may act, from 0 to 1: [CONTROLS, n] for `points` [n, 3] in face space.
 
     Short footage is full of coincidences, and without this a blink would learn to crease the cheeks.
@@ -44,7 +44,7 @@ class TriplaneGenerator(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.planes = nn.ParameterList(torch.rand(3, WIDTH // 2, side, side) * 0.4 + 0.6 for side in (16, 48))
-        self.decoder = mlp(WIDTH, WIDTH, COLUMNS, quiet=True)
+        self.decoder = mlp(WIDTH, WIDTH, COLUMNS, zero_init=True)
 
     def forward(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """For `points` [n, 3] in face space, their features [n, 64] and canonical attributes [n, 16]."""
@@ -89,13 +89,13 @@ class Deformer(nn.Module):
         # Adding each input's projection equals the first layer of a network on their concatenation.
         self.position = mlp(3, WIDTH, WIDTH) if position_feature else None
         self.emotion = nn.Linear(len(ACTIONS), WIDTH, bias=False) if emotion_feature else None
-        self.entry, self.predictor = nn.Linear(WIDTH, WIDTH), mlp(WIDTH, WIDTH, COLUMNS, quiet=True)
+        self.entry, self.predictor = nn.Linear(WIDTH, WIDTH), mlp(WIDTH, WIDTH, COLUMNS, zero_init=True)
 
     def forward(self, features: Tensor, points: Tensor, controls: Tensor) -> Tensor:
         """The deformation [batch, n, 16] of points [n, 3] with features [n, 64], for `controls` [batch, CONTROLS]."""
         z = features.expand(len(controls), -1, -1)
         if self.switches["esam"]:
-            allowed = reach(points)
+            allowed = control_masks(points)
             z = z + self.by_audio(z, controls[:, : EMOTION.start], allowed[: EMOTION.start])
             z = z + self.by_emotion(z, controls[:, EMOTION], allowed[EMOTION])
             z = z + self.feed_forward(z)
@@ -120,7 +120,7 @@ class StylePredictor(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.encoder, self.style = mlp(self.STATISTICS, 128, 128), nn.Linear(128, 2 * WIDTH)
-        self.entry, self.predictor = mlp(6, WIDTH, WIDTH), mlp(WIDTH, WIDTH, 3, quiet=True)
+        self.entry, self.predictor = mlp(6, WIDTH, WIDTH), mlp(WIDTH, WIDTH, 3, zero_init=True)
 
     def forward(self, points: Tensor, colours: Tensor, statistics: Tensor) -> Tensor:
         """The `colours` [n, 3] of Gaussians at `points` [n, 3], in the style that has these `statistics` [256]."""

@@ -1,4 +1,4 @@
-"""Gaussians carried by the table that they follow, and then by the body and the head."""
+"""Skinning, and then a blend of the body's and the head's rigid transforms."""
 
 import numpy as np
 import torch

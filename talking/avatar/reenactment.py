@@ -32,12 +32,14 @@ def reenact(
     With `by_ear`, the lips come from the sound alone.
     """
     rig, (body, head) = avatar.rig, avatar.rest_poses()
-    seen = track_crops(clip, avatar.about.size, rig.neutral)
-    expression = seen.expression(rig)
-    articulation = synchronise([clip])[0][0] * avatar.articulation_gain.cpu().numpy() if by_ear else seen.articulation
-    blink = (1 - eye_opening(seen.faces) / eye_opening(rig.neutral + expression)).clip(0, 1)
-    faces = rig(articulation, expression, blink, seen.gaze(rig))
+    tracked = track_crops(clip, avatar.about.size, rig.neutral)
+    expression = tracked.expression(rig)
+    articulation = (
+        synchronise([clip])[0][0] * avatar.articulation_gain.cpu().numpy() if by_ear else tracked.articulation
+    )
+    blink = (1 - eye_opening(tracked.faces) / eye_opening(rig.neutral + expression)).clip(0, 1)
+    faces = rig(articulation, expression, blink, tracked.gaze(rig))
     bodies = body_in(pictures, resting_picture(avatar), head.apply(rig.neutral)[landmarks.CHIN, 1], body)
     return avatar.frame_inputs(
-        faces[wanted], articulation[wanted], expression[wanted], bodies, seen.head.pick(wanted)
-    ), seen
+        faces[wanted], articulation[wanted], expression[wanted], bodies, tracked.head.pick(wanted)
+    ), tracked

@@ -1,4 +1,4 @@
-"""Each Gaussian follows a weighted few rows of a small table."""
+"""Linear blend skinning: each Gaussian's offset is a weighted sum of a few rows in a table of joints."""
 
 from typing import Any
 
@@ -17,8 +17,8 @@ class Skin:
         """[rows, columns] to [gaussians, columns]."""
         return _Blend.apply(table.contiguous(), self)
 
-    def collect(self, values: Tensor, row_count: int) -> Tensor:
-        """The transpose: [gaussians, columns] to [rows, columns]."""
+    def transposed(self, values: Tensor, row_count: int) -> Tensor:
+        """[gaussians, columns] to [rows, columns]."""
         if self._reverse is None:
             used = self.weights.flatten().nonzero()[:, 0]
             rows, order = self.rows.flatten()[used].sort(stable=True)
@@ -38,4 +38,4 @@ class _Blend(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        return context.skin.collect(gradients[0], context.row_count), None
+        return context.skin.transposed(gradients[0], context.row_count), None

@@ -6,6 +6,10 @@ import numpy as np
 
 from talking.face.curves import smoothstep
 
+SLIVER = 0.06  # a narrower gap shows too little of the teeth to use
+LEAST_GREEN = 0.75  # of teeth, against the skin's
+_LUMA, _IVORY, _GUM_TINT = np.array([[0.299, 0.587, 0.114], [1, 1, 0.95], [1.08, 0.8, 0.9]])
+
 
 class Row(NamedTuple):
     widths: tuple[float, ...]  # from the middle outwards, as seen from the front
@@ -47,3 +51,16 @@ def draw_row(row: Row, across: np.ndarray, rise: np.ndarray) -> tuple[np.ndarray
     light *= (0.86 + 0.14 * smoothstep(above_tip, 0, 0.02)) * (1 - 0.72 * smoothstep(side, 0.07, 0.31))
     gum = smoothstep(rise - row.height * (1 - 0.1 * tooth.clip(0, 2)) + 0.03 * abs(within) ** 2.5, -0.004, 0.004)
     return cover.astype(np.float32), light.astype(np.float32), gum.astype(np.float32)
+
+
+def are_shown(gap: float, colours: np.ndarray, skin: np.ndarray) -> bool:
+    """Whether teeth are among the `colours` [n, 3] between lips that far apart: they have the green that lips lack."""
+    return bool(gap >= SLIVER and np.quantile(colours[:, 1], 0.9) >= LEAST_GREEN * skin[1])
+
+
+def mouth_colours(skin: np.ndarray, eye_white: np.ndarray, lips: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of enamel and of gums, in the light of a face with these colours. All are [3], from 0 to 255."""
+    gums = (0.6 * lips + 0.25 * skin) * _GUM_TINT
+    skin, white = skin + 1, eye_white + 1
+    tint = (skin / (skin @ _LUMA)) ** 0.24 * (white / (white @ _LUMA)) ** 0.12 * _IVORY
+    return min(max(1.25 * skin @ _LUMA, 0.6 * (skin + white) @ _LUMA), 238) * tint / (tint @ _LUMA), gums

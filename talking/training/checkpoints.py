@@ -24,17 +24,17 @@ from talking.training.names import renamed
 VERSION = 1
 
 
-def _changing(model: nn.Module) -> dict[str, Tensor]:
+def _trainable_state(model: nn.Module) -> dict[str, Tensor]:
     frozen = {name for name, parameter in model.named_parameters() if not parameter.requires_grad}
-    changing = {name: value for name, value in model.state_dict().items() if name not in frozen}
-    return renamed(changing, getattr(model, "stored_names", {}))
+    state = {name: value for name, value in model.state_dict().items() if name not in frozen}
+    return renamed(state, getattr(model, "stored_names", {}))
 
 
 def save_checkpoint(
     path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, step: int, accelerator: Accelerator
 ) -> None:
     """Every process calls this, since each may hold a shard."""
-    tensors = {f"model/{name}": value for name, value in _changing(model).items()}
+    tensors = {f"model/{name}": value for name, value in _trainable_state(model).items()}
     for index, state in sorted(optimizer.state_dict()["state"].items()):
         tensors |= {f"optimizer/{index}/{name}": value for name, value in state.items()}
     whole = {}
@@ -74,7 +74,7 @@ def _placed(value: Tensor, like: Tensor) -> Tensor:
 
 def load_weights(path: Path, model: nn.Module) -> None:
     with _opened(path) as file:
-        for name, tensor in _changing(model).items():
+        for name, tensor in _trainable_state(model).items():
             tensor.copy_(_placed(file.get_tensor(f"model/{name}"), tensor))
 
 

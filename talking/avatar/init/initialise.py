@@ -9,7 +9,11 @@ from scipy.spatial.transform import Rotation
 from torch import Tensor
 
 from talking.avatar.camera import orbit_camera, to_world
-from talking.avatar.init.anatomy import Anatomy, Layer
+from talking.avatar.init import eyes, head
+from talking.avatar.init.anatomy import Anatomy
+from talking.avatar.init.body import body
+from talking.avatar.init.layer import Layer
+from talking.avatar.init.mouth import mouth
 from talking.avatar.model import (
     COLOUR,
     COLOUR_BASIS_SIZE,
@@ -33,19 +37,22 @@ from talking.footage.crops import head_regions, points_in
 from talking.media.images import warp
 from talking.splat.rasterizer import coverage
 
-UNUSED = -20.0  # the opacity of a spare Gaussian, which densification can take
+_UNUSED = -20.0  # the opacity of a spare Gaussian, which densification can take
 _FACE_POINTS, _COARSE_POINTS = 640, 400
 _OVERLAP = 0.66  # a Gaussian's deviation, over the distance to its neighbours
-_SPARE = 0.12
+_SPACING = 1.45  # the finest, in pixels
+_SPARE = 0.12  # Gaussians for densification, as a share of the others
+_OPACITIES, _USUAL_OPACITY = {"lid": -9.5, "teeth": 1.0}, 2.2
+_APART = {"teeth": 0.15, "throat": 0.3, "eyeball": 0.1, "body": -0.3}  # keeps near layers from sharing control points
 
 
 class Initialisation(NamedTuple):
     avatar: Avatar
-    seen: Tensor  # [gaussians] from 0 to 1: how well the footage shows each, and so how freely training may change it
+    visibility: Tensor  # [gaussians] from 0 to 1: how well the footage shows each, and so how freely it trains
     solid: Tensor  # [gaussians] up to 1 for those that must not fade or shrink, which would open holes in other views
     coarse_points: Tensor  # [points, 3] over the whole surface, for the triplane
     coarse_rows: Tensor  # [gaussians, 4], and
-    coarse_weights: Tensor  # [gaussians, 4]: which of those each follows
+    coarse_weights: Tensor  # [gaussians, 4]: which of those each is skinned to
 
 
 def _wide_picture(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
@@ -60,10 +67,8 @@ def _wide_picture(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     picture[corner[1] : corner[1] + size, corner[0] : corner[0] + size] = data.pictures[data.reference]
     _continue_shoulders(picture, round(side * (0.5 + (frame.shape[0] - wide.y) / wide.side)) - 3)
     y, x = (np.indices((side, side)) - side / 2) / size
-    picture[(np.abs(x / 0.85) ** 3 + np.abs((y - 0.9) / 0.75) ** 3 > 1) & (np.abs(x) > 0.5)] = (
-        0  # arms, and other things
-    )
-    picture[y < -0.58] = 0
+    beyond_shoulders = (np.abs(x / 0.85) ** 3 + np.abs((y - 0.9) / 0.75) ** 3 > 1) & (np.abs(x) > 0.5)
+    picture[beyond_shoulders | (y < -0.58)] = 0
     top = round(0.4 * size)
     return picture[top : round(1.72 * size)], corner - [0, top, 0]
 
@@ -84,7 +89,7 @@ def _continue_shoulders(picture: np.ndarray, last_row: int) -> None:
         row[:] = (seen + plain * (cloth - seen)) * (np.abs(across) < half + 1.6 * down)[:, None]
 
 
-def _spread_out(points: np.ndarray, count: int, importance: np.ndarray) -> np.ndarray:
+def _farthest_points(points: np.ndarray, count: int, importance: np.ndarray) -> np.ndarray:
     """`count` of `points`, each as far as possible from those before it."""
     chosen, distance = [], np.full(len(points), 1e9)
     for _ in range(count):
@@ -110,8 +115,14 @@ def _attributes(layer: Layer, corner: np.ndarray, size: int, pose: Pose) -> np.n
     attributes[:, ROTATION] = turn / np.linalg.norm(turn, axis=1, keepdims=True)
     attributes[:, SCALE] = np.log(np.outer(layer.patch.spacing * 2 / size / pose.scale, [_OVERLAP, _OVERLAP, 0.2]))
     attributes[:, COLOUR] = layer.colours
-    attributes[:, OPACITY] = {"lid": -9.5, "teeth": 1.0}.get(layer.name, 2.2)
+    attributes[:, OPACITY] = _OPACITIES.get(layer.name, _USUAL_OPACITY)
     return attributes
+
+
+def layers_of(person: Anatomy) -> list[Layer]:
+    shell = [head.skin(person), head.back(person), *body(person)]
+    both_eyes = [part(person, side) for side in range(2) for part in (eyes.eyeball, eyes.lid)]
+    return [*shell, *(head.lining(person, layer) for layer in shell), head.ears(person), *both_eyes, *mouth(person)]
 
 
 def _usual(poses: Pose) -> np.ndarray:
@@ -124,40 +135,38 @@ def _usual(poses: Pose) -> np.ndarray:
 def initialise(data: Dataset, about: About) -> Initialisation:
     size, pose = about.size, data.head.pick(data.reference)
     picture, corner = _wide_picture(data)
-    layers = Anatomy(picture, data.pixels[data.reference] + corner, detail=1.45).layers()
+    layers = layers_of(Anatomy(picture, data.pixels[data.reference] + corner, _SPACING))
     names = np.concatenate([np.full(len(layer.colours), layer.name) for layer in layers])
     attributes = np.concatenate([_attributes(layer, corner, size, pose) for layer in layers])
-    follows, weights, head_weights, changes = (np.concatenate(part) for part in list(zip(*layers, strict=True))[3:])
+    joints, weights, head_weights, dynamic = (np.concatenate(part) for part in list(zip(*layers, strict=True))[3:])
     facing = np.concatenate([np.abs(layer.patch.normals[:, 2]) for layer in layers])
-    seen = np.select([names == "back", names == "lining"], [0.1, 0.02], np.interp(facing, [0.15, 0.55], [0.15, 1]))
+    visibility = np.select(
+        [names == "back", names == "lining"], [0.1, 0.02], np.interp(facing, [0.15, 0.55], [0.15, 1])
+    )
 
-    # A fourth coordinate keeps layers that lie close together from sharing control points.
     points, face = attributes[:, POSITION], data.faces[data.reference]
-    apart = np.c_[
-        points,
-        np.select([names == "teeth", names == "throat", names == "eyeball", names == "body"], [0.15, 0.3, 0.1, -0.3]),
-    ]
+    apart = np.c_[points, [_APART.get(name, 0) for name in names]]
     features = face[landmarks.MOUTH + landmarks.EYES[0] + landmarks.EYES[1]]
-    importance = 1 + 1.5 * np.exp(-KDTree(features).query(points[changes])[0] / 0.1)
-    control_points = _spread_out(apart[changes], _FACE_POINTS, importance)
+    importance = 1 + 1.5 * np.exp(-KDTree(features).query(points[dynamic])[0] / 0.1)
+    control_points = _farthest_points(apart[dynamic], _FACE_POINTS, importance)
     control_rows, control_weights = _bind(apart, control_points, 3)
-    control_weights *= np.clip(1 - KDTree(apart[changes]).query(apart)[0] / 0.2, 0, 1)[:, None]
-    rows, weights = np.c_[follows, control_rows + FIRST_CONTROL_ROW], np.c_[weights, control_weights]
+    control_weights *= np.clip(1 - KDTree(apart[dynamic]).query(apart)[0] / 0.2, 0, 1)[:, None]
+    rows, weights = np.c_[joints, control_rows + FIRST_CONTROL_ROW], np.c_[weights, control_weights]
     rows[names == "lid", 2], weights[names == "lid", 2] = LID_ROW, 1
     rows[names == "eyeball", 2], weights[names == "eyeball", 2] = SHADE_ROW, 1
-    coarse_points = _spread_out(apart[::3], _COARSE_POINTS, np.where(names == "back", 0.4, 1)[::3])
+    coarse_points = _farthest_points(apart[::3], _COARSE_POINTS, np.where(names == "back", 0.4, 1)[::3])
     coarse_rows, coarse_weights = _bind(apart, coarse_points, 4)
 
-    # Those that change come first; each kind ends with its spares.
-    kinds = [np.flatnonzero(changes), np.flatnonzero(~changes)]
+    # Dynamic ones come first; each kind ends with its spares.
+    kinds = [np.flatnonzero(dynamic), np.flatnonzero(~dynamic)]
     order = np.concatenate([np.r_[kind, kind[: round(_SPARE * len(kind))]] for kind in kinds])
     attributes = attributes[order]
-    attributes[np.setdiff1d(np.arange(len(order)), np.unique(order, return_index=True)[1]), OPACITY] = UNUSED
+    attributes[np.setdiff1d(np.arange(len(order)), np.unique(order, return_index=True)[1]), OPACITY] = _UNUSED
     arrays = {
         "attributes": attributes,
         "weights": weights[order],
         "head_weights": head_weights[order, None],
-        "colour_basis": np.zeros((COLOUR_BASIS_SIZE, changes[order].sum(), 4)),
+        "colour_basis": np.zeros((COLOUR_BASIS_SIZE, dynamic[order].sum(), 4)),
         "control_points": control_points[:, :3],
         "control_features": np.zeros((_FACE_POINTS, WIDTH)),
         "control_range": np.zeros((2, CONTROLS)),
@@ -176,27 +185,19 @@ def initialise(data: Dataset, about: About) -> Initialisation:
 
     avatar = Avatar(about, {name: tensor(array) for name, array in (arrays | {"rows": rows[order]}).items()})
     inner = np.isin(names, ["teeth", "throat", "eyeball", "lid"]) | (KDTree(features).query(points)[0] < 0.08)
-    seen = np.minimum(seen[order], np.where(inner[order], 1, _visibility(avatar, data)))
-    solid = np.select([inner | (names == "ear"), changes & (names == "skin")], [0, 0.8], 1)
+    visibility = np.minimum(visibility[order], np.where(inner[order], 1, _coverage(avatar, data)))
+    solid = np.select([inner | (names == "ear"), dynamic & (names == "skin")], [0, 0.8], 1)
     return Initialisation(
-        avatar, *map(tensor, (seen, solid[order], coarse_points[:, :3], coarse_rows[order], coarse_weights[order]))
+        avatar,
+        *map(tensor, (visibility, solid[order], coarse_points[:, :3], coarse_rows[order], coarse_weights[order])),
     )
 
 
 @torch.no_grad()
-def _visibility(avatar: Avatar, data: Dataset) -> np.ndarray:
+def _coverage(avatar: Avatar, data: Dataset) -> np.ndarray:
     """[gaussians] from near 0 for those that are hidden or outside the crop, to 1 for those in plain view."""
     frames = np.linspace(0, len(data.faces) - 1, 12).astype(int)
-    inputs = avatar.frame_inputs(
-        data.faces[frames],
-        data.articulation[frames],
-        data.expression[frames],
-        data.body.pick(frames),
-        data.head.pick(frames),
-    )
-    size = avatar.about.size
-    pixels = torch.stack([coverage(gaussians, orbit_camera(size, size)) for gaussians in avatar(inputs)]).quantile(
-        0.75, 0
-    )
+    size, posed = avatar.about.size, avatar(data.frame_inputs(avatar).pick(frames.tolist()))
+    pixels = torch.stack([coverage(gaussians, orbit_camera(size, size)) for gaussians in posed]).quantile(0.75, 0)
     spacing = avatar.attributes[:, SCALE.start].exp() / _OVERLAP * size / 2 * float(avatar.rest_poses()[1].scale)
     return np.interp(np.asarray(pixels / spacing**2), [0.02, 0.4], [0.05, 1])

@@ -11,6 +11,8 @@ from scipy import sparse
 from scipy.ndimage import map_coordinates
 from scipy.sparse.linalg import spsolve
 
+BALL, CYLINDER = 4, 2  # the roundness that inflates a disc to a ball, and a strip to a cylinder
+
 
 class Patch(NamedTuple):
     """Points on a surface, in a picture's pixels."""
@@ -33,7 +35,7 @@ def sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
 def inflate(mask: np.ndarray, roundness: float, known: np.ndarray | None = None, step: int = 3) -> np.ndarray:
     """The square of a height [h, w] that is 0 on the outline of `mask` and equals `known` where that is not NaN.
 
-    Its Laplacian is -`roundness`: 4 makes a disc a ball, and 2 makes a strip a cylinder.
+    Its Laplacian is -`roundness`.
     """
     coarse = (mask.shape[1] // step, mask.shape[0] // step)
     inside = cv2.resize(mask.astype(np.float32), coarse, interpolation=cv2.INTER_AREA).ravel() > 0.5

@@ -1,4 +1,4 @@
-"""The third stage. The same trainee, run briefly on one lesson, fits a style that training did not see."""
+"""The third stage. The same module, run briefly on one target, fits a style that training did not see."""
 
 import copy
 
@@ -20,7 +20,7 @@ _FIT_EXTRINSIC = 0.02  # the named styles are drawn to suit the Gaussians; other
 
 
 class StyleModule(TrainingModule):
-    """Strokes are a colour for each Gaussian that a view shows. The predictor learns them, and paints the rest."""
+    """`strokes` are a fitted colour for each Gaussian. The predictor learns them, and colours what no view shows."""
 
     task, stored_names = "Training styles", STORED_NAMES
 
@@ -31,12 +31,12 @@ class StyleModule(TrainingModule):
         self.lids = (avatar.rows == LID_ROW).any(1)
         self.style_predictor = copy.deepcopy(avatar.style_predictor).requires_grad_()
         shown, start = [], []
-        for style_target in targets:
-            pixels = sum(view.weights * coverage(view.gaussians, view.camera) for view in style_target.views)
-            colours = sum(view.weights[:, None] * spread_back(*view[:3]) for view in style_target.views)
+        for target in targets:
+            pixels = sum(view.weights * coverage(view.gaussians, view.camera) for view in target.views)
+            colours = sum(view.weights[:, None] * spread_back(*view[:3]) for view in target.views)
             shown.append(torch.as_tensor(pixels))
             start.append((colours + 1e-3 * self.plain) / (shown[-1][:, None] + 1e-3))
-        self.trust = torch.stack(shown) / (torch.stack(shown) + 0.03)  # [styles, gaussians]
+        self.confidence = torch.stack(shown) / (torch.stack(shown) + 0.03)  # [styles, gaussians]
         self.start = torch.stack(start)
         self.strokes = nn.ParameterList(colours.clone() for colours in start)
 
@@ -58,33 +58,32 @@ class StyleModule(TrainingModule):
 
     def forward(self, step: int, random: np.random.Generator) -> dict[str, Tensor]:
         turn, index = divmod(step, len(self.targets))
-        style_target, strokes = self.targets[index], self.strokes[index]
-        view = style_target.views[turn % len(style_target.views)]
+        target, strokes = self.targets[index], self.strokes[index]
+        view = target.views[turn % len(target.views)]
         image = self._draw(strokes, view)
-        drawn, target = image[..., :3], view.target * image[..., 3:].detach()
+        drawn, wanted = image[..., :3], view.target * image[..., 3:].detach()
         some = torch.from_numpy(random.integers(len(strokes), size=4096)).to(strokes.device)
-        predicted = self.style_predictor(self.points[some], self.plain[some], style_target.statistics)
-        change = strokes - self.start[index]
+        predicted = self.style_predictor(self.points[some], self.plain[some], target.statistics)
+        change = strokes - self.start[index]  # sharpening one view speckles the others, in hue most
         losses = {
-            "rgb": 4 * nn.functional.mse_loss(drawn, target),
-            "restraint": 0.1 * change.square().mean()
-            + 3 * change.var(1).mean(),  # sharpening one view speckles the others, in hue most
-            "predictor": ((predicted - strokes[some].detach()).abs() * self.trust[index, some, None] ** 4).mean(),
+            "rgb": 4 * nn.functional.mse_loss(drawn, wanted),
+            "regulariser": 0.1 * change.square().mean() + 3 * change.var(1).mean(),
+            "predictor": ((predicted - strokes[some].detach()).abs() * self.confidence[index, some, None] ** 4).mean(),
         }
-        if self.extrinsic and turn % len(style_target.views) == 0:
+        if self.extrinsic and turn % len(target.views) == 0:
             # Gaussians blur the teacher's strokes; this restores the contrast that they have in the style itself.
             found = style_statistics(drawn.permute(2, 0, 1), image[..., 3] > 0.99)
-            losses["extrinsic_style"] = self.extrinsic * (found - style_target.statistics).norm()
+            losses["extrinsic_style"] = self.extrinsic * (found - target.statistics).norm()
         return losses
 
     @torch.no_grad()
     def colours(self) -> Tensor:
         """[styles, gaussians, 3]"""
         predicted = torch.stack(
-            [self.style_predictor(self.points, self.plain, style_target.statistics) for style_target in self.targets]
+            [self.style_predictor(self.points, self.plain, target.statistics) for target in self.targets]
         )
-        trust = self.trust * ~self.lids
-        return predicted.lerp(torch.stack(list(self.strokes)), trust[..., None]).clamp(0, 1.1)
+        confidence = self.confidence * ~self.lids
+        return predicted.lerp(torch.stack(list(self.strokes)), confidence[..., None]).clamp(0, 1.1)
 
     def preview(self) -> np.ndarray:
         images = [self._draw(colours, self.targets[0].views[0]) for colours in self.colours()]
@@ -93,9 +92,9 @@ class StyleModule(TrainingModule):
         )
 
 
-def fit_style(avatar: Avatar, style_target: StyleTarget, progress: Progress) -> Tensor:
+def fit_style(avatar: Avatar, target: StyleTarget, progress: Progress) -> Tensor:
     """Colours [gaussians, 3]. It takes seconds and stays on the avatar's device, so it skips the training loop."""
-    module, random = StyleModule(avatar, [style_target], _FIT_STEPS, _FIT_EXTRINSIC), np.random.default_rng(0)
+    module, random = StyleModule(avatar, [target], _FIT_STEPS, _FIT_EXTRINSIC), np.random.default_rng(0)
     optimizer = module.make_optimizer()
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: module.rate(step, {}))
     for step in reporting(range(_FIT_STEPS), "Fitting the style", _FIT_STEPS, progress):

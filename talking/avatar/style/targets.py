@@ -1,4 +1,4 @@
-"""What the Gaussians are shown to learn one style: views of the avatar, repainted by our teacher or another tool."""
+"""One style's training targets: views of the avatar, repainted by our teacher or another tool."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +28,7 @@ from talking.threads import in_order
 _ANGLES = ((0, 0), (-48, 14), (48, 14))
 _MARGIN = 40  # pixels beyond the crop, which turned views show
 _STYLISED_FRAMES = 24
+_PROPORTION_SHARE = 0.6  # of the way to a painted face's
 
 
 class View(NamedTuple):
@@ -60,20 +61,14 @@ def target_from_picture(avatar: Avatar, path: Path) -> StyleTarget:
     inputs = motion_inputs(avatar, motion)
     gaussians = avatar(inputs)[0]
     face = avatar.rest_poses()[1].apply((avatar.bind_face + inputs.moves[0]).cpu().numpy())
-    cameras = []
-    for yaw, pitch in _ANGLES:
-        usual = orbit_camera(512, 512, yaw, pitch)
-        cameras.append(
-            Camera(
-                usual.view, usual.focal, (256 + 2 * _MARGIN, 256 + _MARGIN / 2), 512 + 4 * _MARGIN, 512 + 2 * _MARGIN
-            )
-        )
+    frame = (256 + 2 * _MARGIN, 256 + _MARGIN / 2), 512 + 4 * _MARGIN, 512 + 2 * _MARGIN  # centre, width, height
+    cameras = [Camera(usual.view, usual.focal, *frame) for usual in (orbit_camera(512, 512, *at) for at in _ANGLES)]
     drawn = [rasterize(gaussians, camera).cpu().numpy() for camera in cameras]
 
     def paint(index: int) -> np.ndarray:
         camera, colour, alpha = cameras[index], drawn[index][..., :3], drawn[index][..., 3]
-        seen = face @ camera.view[:3, :3].T + camera.view[:3, 3]
-        points = np.c_[seen[:, :2] / seen[:, 2:] * camera.focal + camera.centre, seen[:, 2]]
+        viewed = face @ camera.view[:3, :3].T + camera.view[:3, 3]
+        points = np.c_[viewed[:, :2] / viewed[:, 2:] * camera.focal + camera.centre, viewed[:, 2]]
         return repaint(colour / alpha.clip(0.01)[..., None], alpha, points, style)
 
     # The views' strokes do not line up, so each Gaussian learns from the one that shows it best, the front if in doubt.
@@ -82,17 +77,9 @@ def target_from_picture(avatar: Avatar, path: Path) -> StyleTarget:
     weights = (shown / shown.amax(0).clamp_min(1e-6)) ** 12
     targets = map(avatar.neutral.new_tensor, in_order(paint, range(len(cameras))))
     views = [View(gaussians, *parts) for parts in zip(cameras, targets, weights, strict=True)]
-    moves = _proportions(
-        avatar,
-        avatar.rig.neutral if style.face is None else to_face_space(style.face)[0],
-        0.6 * (style.face is not None),
-    )
-    return StyleTarget(
-        views,
-        style_statistics(avatar.neutral.new_tensor(style.colours).permute(2, 0, 1)),
-        moves,
-        style.face is not None,
-    )
+    has_face, shape = style.face is not None, avatar.rig.neutral if style.face is None else to_face_space(style.face)[0]
+    statistics = style_statistics(avatar.neutral.new_tensor(style.colours).permute(2, 0, 1))
+    return StyleTarget(views, statistics, _proportions(avatar, shape, _PROPORTION_SHARE * has_face), has_face)
 
 
 @torch.no_grad()
@@ -102,17 +89,11 @@ def target_from_clips(avatar: Avatar, clips: list[Clip]) -> StyleTarget:
         if not wanted.any():
             continue
         pictures = np.array(list(cut_outs(clip, size, wanted)))
-        inputs, seen = reenact(avatar, clip, wanted, pictures, by_ear=False)
-        faces.append(seen.faces[wanted])
+        inputs, tracked = reenact(avatar, clip, wanted, pictures, by_ear=False)
+        faces.append(tracked.faces[wanted])
         for gaussians, picture in zip(avatar(inputs), pictures, strict=True):
             target = extend(picture[..., :3] / picture[..., 3:].clip(1).astype(np.float32), picture[..., 3] > 200)
-            views.append(
-                View(
-                    gaussians,
-                    orbit_camera(size, size),
-                    avatar.neutral.new_tensor(target),
-                    torch.ones_like(gaussians.opacities),
-                )
-            )
+            weights = torch.ones_like(gaussians.opacities)
+            views.append(View(gaussians, orbit_camera(size, size), avatar.neutral.new_tensor(target), weights))
     statistics = style_statistics(views[-1].target.permute(2, 0, 1), avatar.neutral.new_tensor(picture[..., 3]) > 250)
     return StyleTarget(views, statistics, _proportions(avatar, np.concatenate(faces).mean(0), 1.0), True)

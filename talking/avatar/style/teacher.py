@@ -68,43 +68,43 @@ def repaint(picture: np.ndarray, alpha: np.ndarray, face: np.ndarray, style: Exe
     brightness = picture.sum(-1, keepdims=True) + 0.05
     like_skin = np.exp(-np.square(picture / brightness - skin_colour / (skin_colour.sum() + 0.05)).sum(-1) / 0.06**2)
     like_skin *= np.clip(3 * grey / (skin_colour @ _GREY) - 1.1, 0, 1)
-    flesh = _blur(np.maximum(like_skin, grow(skin, -25)).astype("f4"), 2)
+    skin_share = _blur(np.maximum(like_skin, grow(skin, -25)).astype("f4"), 2)
 
     # Patches are matched by light and dark first, so the likeness stays.
     tones = np.sqrt(grey.clip(0))
     if style.face is None:
-        source_flesh, source_features = np.zeros_like(source_grey), np.zeros(source_grey.shape, bool)
+        source_skin_share, source_features = np.zeros_like(source_grey), np.zeros(source_grey.shape, bool)
         light = _matched(tones, person, source_grey)
-        light, flesh = (
+        light, skin_share = (
             0.6 * light
             + 0.4 * np.interp(tones, np.quantile(tones[person], [0.02, 0.98]), np.quantile(source_grey, [0.02, 0.95])),
-            0 * flesh,
+            0 * skin_share,
         )
     else:
         source_skin, source_features = _regions(style.face, style.colours.shape)
-        source_flesh = _blur(source_skin.astype("f4"), 3)
+        source_skin_share = _blur(source_skin.astype("f4"), 3)
         ends = np.quantile(source_grey, 0.02), *np.quantile(source_grey[source_skin], [0.25, 0.6, 0.97])
         light = np.interp(tones, np.r_[0.15, np.quantile(tones[skin], [0.2, 0.55, 0.98])] + 1e-4 * np.arange(4), ends)
     light = light.astype(np.float32)
     contrast = 0.25 / max(float(source_grey.std()), 0.05)
 
-    def guides(tone: np.ndarray, flesh: np.ndarray, features: np.ndarray) -> np.ndarray:
+    def guides(tone: np.ndarray, skin_share: np.ndarray, features: np.ndarray) -> np.ndarray:
         edges = _blur(tone, 1.2) - _blur(tone, 4)
         near_features = _blur(features.astype("f4"), 4)
         return np.dstack(
             [
                 contrast * _blur(tone, 2.5),
                 contrast * edges * (0.5 + 1.5 * near_features),
-                0.3 * flesh,
+                0.3 * skin_share,
                 0.15 * near_features,
             ]
         )
 
     goal, wanted = (
         cv2.resize(part, None, fx=1 / _BRUSH, fy=1 / _BRUSH, interpolation=cv2.INTER_AREA)
-        for part in (guides(light, flesh, features), alpha)
+        for part in (guides(light, skin_share, features), alpha)
     )
-    painted = synthesise(style.colours, guides(source_grey, source_flesh, source_features), goal, wanted > 0.3)
+    painted = synthesise(style.colours, guides(source_grey, source_skin_share, source_features), goal, wanted > 0.3)
     painted = cv2.resize(painted, alpha.shape[::-1], interpolation=cv2.INTER_CUBIC)
 
     painted += 0.4 * _blur(light - painted @ _GREY, 3.5)[..., None]  # patches only come near the face's modelling

@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 from scipy.ndimage import binary_dilation, gaussian_filter1d
 
-from talking.avatar.train.tracking import TrackedClip, body_in, cut_outs, track_crops, trusted
+from talking.avatar.model import Avatar, FrameInputs
+from talking.avatar.train.tracking import TrackedClip, body_in, cut_outs, landmark_confidence, track_crops
 from talking.face import landmarks
 from talking.face.articulation import OPENING, eye_opening, measure
 from talking.face.expressions import EMOTIONS, expression_of, strengths
@@ -43,9 +44,12 @@ class Dataset:
     rig: Rig
     articulation_gain: np.ndarray  # [4]
     emotions: dict[str, np.ndarray]  # [478, 3] each
-    reference: int  # the frame that the Gaussians are laid on
+    reference: int  # the frame from which the Gaussians are initialised
     other_hair: np.ndarray  # bool [n]: the hair is not as in the reference, so only the face is learned
     syncs: list[Sync]  # of each clip
+
+    def frame_inputs(self, avatar: Avatar) -> FrameInputs:
+        return avatar.frame_inputs(self.faces, self.articulation, self.expression, self.body, self.head)
 
 
 def choose_frames(clips: list[Clip], most: int) -> list[np.ndarray]:
@@ -107,7 +111,8 @@ def prepare(clips: list[Clip], wanted: list[np.ndarray], size: int, work: Path, 
 def _typical(name: str, expressions: np.ndarray) -> np.ndarray:
     """The person's clearest frames of an emotion [n, 478, 3], with more of the authored one if those are faint."""
     authored = expression_of(strengths(name))
-    likeness = np.tensordot(expressions, authored * trusted(), 2) / np.square(authored * trusted()).sum()
+    weighted = authored * landmark_confidence()
+    likeness = np.tensordot(expressions, weighted, 2) / np.square(weighted).sum()
     clearest = likeness >= np.quantile(likeness, 0.6)
     return expressions[clearest].mean(0) + max(0, 0.62 - likeness[clearest].mean()) * authored
 
@@ -131,15 +136,16 @@ def _fit_rig(tracks: list[TrackedClip], labels: list[str | None]) -> Rig:
 
 def _corrected(track: TrackedClip, rig: Rig, expression: np.ndarray) -> np.ndarray:
     faces = rig(track.articulation, expression, np.zeros(len(expression)), track.gaze(rig))
-    return faces + gaussian_filter1d(track.faces - faces, 0.6, axis=0, mode="nearest") * trusted()
+    return faces + gaussian_filter1d(track.faces - faces, 0.6, axis=0, mode="nearest") * landmark_confidence()
 
 
-def _articulation_gain(seen: np.ndarray, heard: np.ndarray) -> np.ndarray:
+def _articulation_gain(tracked: np.ndarray, heard: np.ndarray) -> np.ndarray:
     speaking = heard[:, OPENING] > 0.01
     if speaking.sum() < 25:
         return np.ones(4, np.float32)
     # The square root goes only half way, since a few sentences say little about a person.
-    return np.sqrt(np.abs(seen[speaking]).mean(0) / np.abs(heard[speaking]).mean(0)).clip(0.95, 1.2).astype(np.float32)
+    ratios = np.abs(tracked[speaking]).mean(0) / np.abs(heard[speaking]).mean(0)
+    return np.sqrt(ratios).clip(0.95, 1.2).astype(np.float32)
 
 
 def inner_face(pixels: np.ndarray, size: int) -> np.ndarray:

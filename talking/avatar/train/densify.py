@@ -7,19 +7,19 @@ from talking.avatar.model import LID_ROW, OPACITY, ROTATION, SCALE, Avatar
 
 
 def choose_splits(
-    avatar: Avatar, attributes: Tensor, pull: Tensor, share: float, smallest: float
+    avatar: Avatar, attributes: Tensor, gradients: Tensor, share: float, smallest: float
 ) -> tuple[Tensor, Tensor]:
-    """The Gaussians that the loss `pull`s at most, and as many spare or faded ones whose places their halves take.
+    """The Gaussians that have the largest `gradients`, and as many spare or faded ones whose places their halves take.
 
     `share` of the free places are used. Gaussians whose log scale is under `smallest` stay whole.
     """
     free = is_unused(avatar, attributes)
-    pull = torch.where(free | (attributes[:, SCALE].amax(1) < smallest), -1, pull)
+    gradients = torch.where(free | (attributes[:, SCALE].amax(1) < smallest), -1, gradients)
     parents, children = [], []
     for kind in torch.arange(len(free), device=free.device).tensor_split([avatar.colour_basis.shape[1]]):
         places = kind[free[kind]]
-        count = min(round(share * len(places)), int((pull[kind] > 0).sum()))
-        parents.append(kind[pull[kind].topk(count).indices])
+        count = min(round(share * len(places)), int((gradients[kind] > 0).sum()))
+        parents.append(kind[gradients[kind].topk(count).indices])
         children.append(places[:count])
     return torch.cat(parents), torch.cat(children)
 

@@ -1,5 +1,7 @@
 """An avatar in training: the neutral stage, then the emotion stage."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from accelerate import Accelerator
@@ -18,8 +20,9 @@ from talking.avatar.model import (
     STORED_NAMES,
     Avatar,
     FrameInputs,
+    PerAttribute,
 )
-from talking.avatar.networks import COLUMNS, EMOTION, TriplaneGenerator, reach
+from talking.avatar.networks import COLUMNS, EMOTION, TriplaneGenerator, control_masks
 from talking.avatar.skinning import Skin
 from talking.avatar.train import densify
 from talking.avatar.train.dataset import Dataset, inner_face
@@ -31,18 +34,24 @@ from talking.splat.rasterizer import rasterize, to_pixels
 from talking.splat.scene import Gaussians
 from talking.training.loop import TrainingModule
 
-# For each attribute: the size of one step, and how far it may go from where it began. Depth and tilt are held close,
-# because only the surface that the Gaussians were laid on makes other views right.
-_STEP = (1e-4, 1e-4, 5e-5, 1e-3, 1e-3, 1e-3, 4e-3, 5e-3, 5e-3, 0, 3e-3, 3e-3, 3e-3, 3e-2, 0, 0)
-_LIMIT = (0.025, 0.025, 0.012, 0.15, 0.15, 0.15, 1, 0.7, 0.7, 0, 0.6, 0.6, 0.6, 7, 0, 0)
-_SOLID_FLOOR = (*_LIMIT[:7], 0.25, 0.25, *_LIMIT[9:13], 0.6, 0, 0)  # how far down a solid Gaussian may go
-_COLOUR_BASIS_UNIT = (1, 1, 1, 6)
-_POSE_UNIT = ((0, 0, 0, 0.5, 0.5, 2, 2, 0), (0, 0.7, 0.7, 0.3, 0.5, 0.5, 0.5, 0))  # the body's, then the head's
-_CLIP_UNIT = (0.02, 0.02, 0, *[0] * 7, 0.05, 0.05, 0.05, 0, 0, 0)
-_SPLIT_ROUNDS = 6
+# The size of one step, and how far an attribute may go from where it began. Depth and tilt are held close, because only
+# the initial surface makes other views right.
+_STEP = PerAttribute(xy=1e-4, depth=5e-5, tilt=1e-3, spin=4e-3, size=5e-3, colour=3e-3, opacity=3e-2)
+_LIMIT = PerAttribute(xy=0.025, depth=0.012, tilt=0.15, spin=1, size=0.7, colour=0.6, opacity=7)
+_SOLID_FLOOR = _LIMIT._replace(size=0.25, opacity=0.6)  # how far down a solid Gaussian may go
+_TRIPLANE_UNIT = PerAttribute(xy=2 * OUTPUT_UNIT.xy, colour=OUTPUT_UNIT.colour)
+_CLIP_UNIT = PerAttribute(xy=0.02, colour=0.05)
+_COLOUR_BASIS_UNIT = (1, 1, 1, 6)  # red, green, blue, opacity
+_POSE_UNIT = (
+    # quaternion: w, x, y, z; log scale; shift: x, y, z
+    (0, 0, 0, 0.5, 0.5, 2, 2, 0),  # the body
+    (0, 0.7, 0.7, 0.3, 0.5, 0.5, 0.5, 0),  # the head
+)
+_WARM_UP, _DECAY, _COOL_DOWN, _LAST_RATE = 50, 0.3, 0.7, 0.03  # steps; a factor over the run; its last share; the floor
+_SPLIT_ROUNDS, _DEFORMATION_WEIGHT = 6, 2e-4
 
 
-def _reordered(gaussians: Gaussians, random: np.random.Generator) -> Gaussians:
+def _jitter_depth_order(gaussians: Gaussians, random: np.random.Generator) -> Gaussians:
     """Slid along the camera's rays, so that they fall on the same pixels but blend in the order of a turned view.
 
     Otherwise neighbours learn colours that cancel from the front only, and the skin speckles from the side.
@@ -55,54 +64,47 @@ def _reordered(gaussians: Gaussians, random: np.random.Generator) -> Gaussians:
 
 class AvatarModule(TrainingModule):
     stored_names = STORED_NAMES
-    seen: Tensor
+    visibility: Tensor
     solid: Tensor
     coarse_points: Tensor
     coarse_rows: Tensor
     coarse_weights: Tensor
-    pull: Tensor
+    gradient_sum: Tensor
 
     def __init__(self, initial: Initialisation, data: Dataset, settings: AvatarSettings) -> None:
         super().__init__()
         self.avatar, self.data, self.settings = initial.avatar, data, settings
         self.camera = orbit_camera(settings.size, settings.size)
-        self.inputs = initial.avatar.frame_inputs(data.faces, data.articulation, data.expression, data.body, data.head)
+        self.inputs = data.frame_inputs(self.avatar)
         self.avatar.control_range.copy_(self.inputs.controls.quantile(torch.tensor([0.003, 0.997]), dim=0))
         self.generator = TriplaneGenerator()
-        self.offsets = nn.Parameter(
-            torch.zeros_like(self.avatar.attributes)
-        )  # in steps; the triplane is too smooth alone
+        self.offsets = nn.Parameter(torch.zeros_like(self.avatar.attributes))  # the triplane alone is too smooth
         self.colour_basis = nn.Parameter(torch.zeros_like(self.avatar.colour_basis))
         # These take up what must not end in the avatar: the tracker's errors, and each clip's hair and light.
         self.pose_errors = nn.Parameter(torch.zeros_like(self.inputs.poses))
         self.clip_codes = nn.Parameter(torch.zeros(len(data.clips), len(initial.coarse_points), COLUMNS))
         for name in Initialisation._fields[1:]:
             self.register_buffer(name, getattr(initial, name))
-        self.register_buffer("pull", torch.zeros_like(initial.seen))
+        self.register_buffer("gradient_sum", torch.zeros_like(initial.visibility))
 
         alive = np.flatnonzero(~densify.is_unused(self.avatar, self.avatar.attributes))
         nearest = KDTree(self.avatar.attributes[alive, POSITION]).query(self.avatar.bind_face[landmarks.LIPS])[1]
-        self.carriers = alive[nearest].tolist()
+        self.lip_gaussians = alive[nearest].tolist()
         self.on_face = torch.from_numpy(KDTree(self.avatar.control_points).query(initial.coarse_points)[0] < 0.1)
         self._cached: dict[str, Tensor] = {}
 
     def make_optimizer(self) -> torch.optim.Optimizer:
-        groups = {
-            "offsets": ([self.offsets], 1.0, 0.0),
-            "colour_basis": ([self.colour_basis], 5e-4, 1.0),
-            "planes": (self.generator.planes.parameters(), 5e-3, 0.0),
-            "decoder": (self.generator.decoder.parameters(), 1e-3, 0.0),
-            "deformer": (self.avatar.deformer.parameters(), 1e-3, 0.01),
-            "poses": ([self.pose_errors], 6e-5, 0.0),
-            "clips": ([self.clip_codes], 5e-3, 0.3),
-        }
-        listed = [
-            {"name": name, "params": list(p), "lr": lr, "weight_decay": decay}
-            for name, (p, lr, decay) in groups.items()
+        # Adam would drive a barely visible Gaussian as hard as any other; eps is about a tenth of the usual gradient.
+        groups: list[dict[str, Any]] = [
+            {"name": "offsets", "params": [self.offsets], "lr": 1.0, "eps": 1.5e-9},
+            {"name": "colour_basis", "params": [self.colour_basis], "lr": 5e-4, "weight_decay": 1.0, "eps": 1e-7},
+            {"name": "planes", "params": self.generator.planes.parameters(), "lr": 5e-3},
+            {"name": "decoder", "params": self.generator.decoder.parameters(), "lr": 1e-3},
+            {"name": "deformer", "params": self.avatar.deformer.parameters(), "lr": 1e-3, "weight_decay": 0.01},
+            {"name": "poses", "params": [self.pose_errors], "lr": 6e-5},
+            {"name": "clips", "params": [self.clip_codes], "lr": 5e-3, "weight_decay": 0.3},
         ]
-        # Adam would drive a barely seen Gaussian as hard as any other; eps is about a tenth of the usual gradient.
-        listed[0]["eps"], listed[1]["eps"] = 1.5e-9, 1e-7
-        return torch.optim.AdamW(listed, eps=1e-12, fused=True)
+        return torch.optim.AdamW(groups, weight_decay=0.0, eps=1e-12, fused=True)
 
     def _neutral_stage(self, step: int) -> bool:
         return step < self.settings.neutral_share * self.settings.steps
@@ -111,37 +113,34 @@ class AvatarModule(TrainingModule):
         if group["name"] in ("planes", "decoder") and self.settings.neutral_share:
             return max(0, 1 - step / (self.settings.neutral_share * self.settings.steps))  # fixed in the emotion stage
         done = step / self.settings.steps
-        return min((step + 1) / 50, 1, 0.03 + (1 - done) / 0.7) * (1 if group["name"] == "poses" else 0.3**done)
+        decay = 1 if group["name"] == "poses" else _DECAY**done
+        return min((step + 1) / _WARM_UP, 1, _LAST_RATE + (1 - done) / _COOL_DOWN) * decay
 
     def _constants(self) -> dict[str, Tensor]:
         """What changes only when Gaussians split."""
-        if not self._cached or self._cached["step"].device != self.seen.device:
-            seen, step = self.seen[:, None], self.seen.new_tensor(_STEP)
+        if not self._cached or self._cached["step"].device != self.visibility.device:
+            visible, dynamic = self.visibility[:, None], self.colour_basis.shape[1]
+            step, limit, floor, triplane, clip = visible.new_tensor(
+                [unit.columns() for unit in (_STEP, _LIMIT, _SOLID_FLOOR, _TRIPLANE_UNIT, _CLIP_UNIT)]
+            )
             self._coarse = Skin(self.coarse_rows, self.coarse_weights)
-            self.inputs = FrameInputs(*(part.to(seen.device) for part in self.inputs))
-            clip_unit = seen.new_tensor(_CLIP_UNIT).repeat(len(self.coarse_points), 1)
-            clip_unit[self.on_face, POSITION] = 0
-            freedom = seen.repeat(1, COLUMNS)
-            freedom[:, POSITION.start : POSITION.start + 2] = (
-                seen.sqrt()
-            )  # the outline is seen even where the surface is not
-            freedom[:, COLOUR] = seen**1.5
-            shown = torch.ones_like(freedom)
-            shown[:, COLOUR] = seen
+            self.inputs = FrameInputs(*(part.to(visible.device) for part in self.inputs))
+            clip = clip.repeat(len(self.coarse_points), 1)
+            clip[self.on_face, POSITION] = 0
+            freedom, shown = visible.repeat(1, COLUMNS), visible.new_ones(len(visible), COLUMNS)
+            freedom[:, :2] = visible.sqrt()  # the outline shows even where the surface does not
+            freedom[:, COLOUR], shown[:, COLOUR] = visible**1.5, visible
+            masks = control_masks(self.avatar.attributes[:dynamic])[COLOUR_BASIS_CONTROLS, :, None]
             self._cached = {
                 "step": freedom * step,
-                "limit": (seen.new_tensor(_LIMIT) / step).nan_to_num(),
-                "floor": -(
-                    seen.new_tensor(_LIMIT).lerp(seen.new_tensor(_SOLID_FLOOR), self.solid[:, None]) / step
-                ).nan_to_num(),
-                "colour_basis": seen[: self.colour_basis.shape[1]] ** 2 * seen.new_tensor(_COLOUR_BASIS_UNIT),
-                "coarse": seen.new_tensor(OUTPUT_UNIT) * seen.new_tensor([2, 2, *[0] * 8, 1, 1, 1, 0, 0, 0]),
-                "reach": reach(self.avatar.attributes[: self.colour_basis.shape[1]])[COLOUR_BASIS_CONTROLS, :, None]
-                .pow(0.01)
-                .repeat(1, 1, 4),
+                "limit": (limit / step).nan_to_num(),
+                "floor": -(limit.lerp(floor, self.solid[:, None]) / step).nan_to_num(),
+                "colour_basis": visible[:dynamic] ** 2 * visible.new_tensor(_COLOUR_BASIS_UNIT),
+                "coarse": triplane,
+                "basis_decay": masks.pow(0.01).repeat(1, 1, 4),
                 "shown": shown,
-                "pose": seen.new_tensor(_POSE_UNIT),
-                "clip": clip_unit,
+                "pose": visible.new_tensor(_POSE_UNIT),
+                "clip": clip,
             }
         return self._cached
 
@@ -173,7 +172,7 @@ class AvatarModule(TrainingModule):
         frame = int(random.integers(len(data.sources)))
         with torch.autocast(self.device.type, enabled=False):  # 16 bits would misplace a Gaussian by a pixel
             gaussians, deformation, features = self._pose(frame, step)
-            image, points = rasterize(_reordered(gaussians, random), self.camera), data.pixels[frame]
+            image, points = rasterize(_jitter_depth_order(gaussians, random), self.camera), data.pixels[frame]
         target = torch.tensor(data.pictures[frame], device=image.device).float().mul_(1 / 255)
         if data.other_hair[frame]:
             target = torch.where(
@@ -182,7 +181,9 @@ class AvatarModule(TrainingModule):
 
         losses = picture_losses(image, target, points, settings, step, random)
         losses["landmarks"] = settings.landmarks * self._landmark_distance(gaussians, frame)
-        losses["restraint"] = 2e-4 * (deformation / self.avatar.output_unit.clamp_min(1e-3)).square().mean()
+        losses["regulariser"] = (
+            _DEFORMATION_WEIGHT * (deformation / self.avatar.output_unit.clamp_min(1e-3)).square().mean()
+        )
         around = data.sources[max(0, frame - 1) : frame + 2]
         if settings.smoothness and step % 6 == 1 and np.array_equal(np.diff(around, axis=0), [[0, 1]] * 2):
             some = slice(step // 6 % 4, None, 4)
@@ -193,64 +194,55 @@ class AvatarModule(TrainingModule):
         return losses
 
     def _landmark_distance(self, gaussians: Gaussians, frame: int) -> Tensor:
-        """The Gaussians nearest to the lips' points carry them, at the distance that they had when they were laid."""
+        """The Gaussians nearest to the lips' points stand for them, with the offsets that they had in the bind pose."""
         head = self.data.head.pick(frame)
-        offsets = (
-            (self.avatar.bind_face[landmarks.LIPS] - self.avatar.attributes[self.carriers, POSITION]).cpu().numpy()
-        )
+        offsets = self.avatar.bind_face[landmarks.LIPS] - self.avatar.attributes[self.lip_gaussians, POSITION]
         tracked = to_world(self.data.pixels[frame, landmarks.LIPS], self.settings.size)
-        expected = gaussians.means.new_tensor(tracked - head.scale * offsets @ head.rotation.T)
-        return (gaussians.means[self.carriers] - expected)[:, :2].square().clamp_max(0.03**2).mean()
+        expected = gaussians.means.new_tensor(tracked - head.scale * offsets.cpu().numpy() @ head.rotation.T)
+        return (gaussians.means[self.lip_gaussians] - expected)[:, :2].square().clamp_max(0.03**2).mean()
 
     def after_step(self, step: int, optimizer: torch.optim.Optimizer, accelerator: Accelerator) -> None:
         limit, steps = self._constants()["limit"], self.settings.steps
         if step % 10 == 0 or step + 1 == steps:
             self.offsets.clamp_(self._constants()["floor"], limit)
-            self.colour_basis.mul_(self._constants()["reach"])
+            self.colour_basis.mul_(self._constants()["basis_decay"])
         every = max(1, steps // 12)
         if not self.settings.densify or step >= _SPLIT_ROUNDS * every or self.offsets.grad is None:
             return
         if not accelerator.optimizer_step_was_skipped:  # float16 overflowed
-            self.pull += self.offsets.grad[:, 0].abs() + self.offsets.grad[:, 1].abs()
+            self.gradient_sum += self.offsets.grad[:, 0].abs() + self.offsets.grad[:, 1].abs()
         if (step + 1) % every == 0 and optimizer.state[self.offsets]:
             self._split(1 / (_SPLIT_ROUNDS - step // every), optimizer)
 
     def _split(self, share: float, optimizer: torch.optim.Optimizer) -> None:
         avatar, attributes = self.avatar, self._canonical()[0]
         pixel = 2 / self.settings.size / float(avatar.rest_poses()[1].scale)
-        pull = self.pull * self.seen
+        gradients = self.gradient_sum * self.visibility
         avatar.colour_basis.copy_(self.colour_basis * self._constants()["colour_basis"])
-        splits = densify.choose_splits(avatar, attributes, pull, share, np.log(0.7 * pixel))
+        splits = densify.choose_splits(avatar, attributes, gradients, share, np.log(0.7 * pixel))
         # Rounding may differ between devices, and the replicas must not.
         shared = broadcast_object_list([part.cpu() for part in (*splits, attributes[splits[0]])])
         parents, children, splitting = (part.to(self.device) for part in shared)
-        changing = parents < self.colour_basis.shape[1]
+        dynamic = parents < self.colour_basis.shape[1]
 
         def with_moments(parameter: Tensor) -> list[Tensor]:
             return [parameter, *(optimizer.state[parameter][name] for name in ("exp_avg", "exp_avg_sq"))]
 
-        bound = [
-            avatar.attributes,
-            avatar.rows,
-            avatar.weights,
-            avatar.head_weights,
-            self.coarse_rows,
-            self.coarse_weights,
-        ]
-        for tensor in [*bound, self.seen, self.solid, *with_moments(self.offsets)]:
+        skinning = avatar.rows, avatar.weights, avatar.head_weights, self.coarse_rows, self.coarse_weights
+        for tensor in [avatar.attributes, *skinning, self.visibility, self.solid, *with_moments(self.offsets)]:
             tensor[children] = tensor[parents]
         for tensor in with_moments(self.colour_basis):
-            tensor[:, children[changing]] = tensor[:, parents[changing]]
+            tensor[:, children[dynamic]] = tensor[:, parents[dynamic]]
         for half, change in zip((parents, children), densify.halves(splitting), strict=True):
             avatar.attributes[half] += change
         avatar.rows = avatar.rows.clone()  # a new tensor makes the avatar rebuild its skin
-        self.pull.zero_()
+        self.gradient_sum.zero_()
         self._cached = {}
 
     def preview(self) -> np.ndarray:
         """Real frames above their renders, and a turned view of each end."""
         size, frames = self.settings.size, np.linspace(0, len(self.data.sources) - 1, 5)[1:-1].astype(int)
-        grey = torch.full((size, size, 3), 200, dtype=torch.uint8, device=self.seen.device)
+        grey = torch.full((size, size, 3), 200, dtype=torch.uint8, device=self.visibility.device)
         posed = [self._pose(frame, self.settings.steps)[0] for frame in frames]
         real = [to_pixels(torch.tensor(self.data.pictures[frame]).to(grey.device) / 255, grey) for frame in frames]
         turned = [to_pixels(rasterize(posed[0], orbit_camera(size, size, yaw)), grey) for yaw in (-25, 25)]

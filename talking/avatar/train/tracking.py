@@ -1,4 +1,4 @@
-"""A clip as an avatar sees it: cut-out pictures, and the face, expression and pose in each."""
+"""An avatar's training data from one clip: matted pictures, and the face, expression and pose in each."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,14 +38,14 @@ class TrackedClip:
         left_over = self.faces - rig.neutral - np.tensordot(self.articulation, rig.speech, 1)
         lasting = gaussian_filter1d(median_filter(left_over, 13, axes=0, mode="nearest"), 2, axis=0, mode="nearest")
         lasting[:, _IRISES] = 0
-        return (rig.shut(rig.neutral + lasting * trusted()) - rig.neutral).astype(np.float32)
+        return (rig.shut(rig.neutral + lasting * landmark_confidence()) - rig.neutral).astype(np.float32)
 
     def gaze(self, rig: Rig) -> np.ndarray:
         """[frames, 2]"""
         return (self.faces - rig.neutral)[:, _IRISES, :2].mean(1)
 
 
-def trusted() -> np.ndarray:
+def landmark_confidence() -> np.ndarray:
     """How far the tracker's points show the face and not its own guesses, as at the outline and in depth: [478, 3]."""
     shape, features = template().shape, [*landmarks.LIPS, *np.ravel(landmarks.EYES), *np.ravel(landmarks.BROWS)]
     known = shape[features + landmarks.OVAL, :2].astype(float)
