@@ -51,6 +51,7 @@ class Anatomy:
         self.unit = unit = float(np.linalg.norm(face[marks.EYE_CORNERS[1]] - face[marks.EYE_CORNERS[0]]))
         self.y, self.x = y, x = np.indices(self.shape) + 0.5
         self.oval, self.mouth, self.lips = map(self.inside, (marks.OVAL, marks.MOUTH, marks.LIPS))
+        self.lip_gap = (face[marks.LOWER_LIP_INNER[5], 1] - face[marks.UPPER_LIP_INNER[5], 1]) / unit
         self.eyes = self.inside(marks.EYES[0]) | self.inside(marks.EYES[1])
         matte = self.blur(picture[..., 3], config.matte_blur) > config.person_alpha
         matte |= self.grow(self.oval, -config.wisp)

@@ -10,8 +10,11 @@ from talking.avatar.init.anatomy import Anatomy
 from talking.avatar.init.layer import Layer, PartConfig
 from talking.avatar.init.surface import BALL, Patch, cover, inflate, sample
 from talking.face import landmarks as marks
+from talking.face.articulation import OPENING
 from talking.face.curves import smoothstep
 from talking.face.matte import extend, grow
+from talking.face.pose import template
+from talking.face.teeth import SLIVER
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class HeadConfig(PartConfig):
     fringe: float = 0.01  # inside the outline, with the background's colour
     side_ramp: tuple[float, float] = 0.2, 0.5  # a normal's z, from made-up colours to the picture's
     skinning_reach: float = 1.25  # times the face's outline, where its motion has faded out
+    lip_tear: float = 0.3  # of the lips' opening; joints that part by more are on different lips
     back_height: float = 0.85  # of a ball's
     back_overlap: float = 0.07  # with the front
     back_spacings: tuple[float, float] = 2.8, 8  # at the sides, and
@@ -61,7 +65,14 @@ def skin(person: Anatomy) -> Layer:
     unseen = 1 - smoothstep(np.abs(patch.normals[:, 2:]), *HEAD.side_ramp)
     colours += unseen * (_side_colours(person, colours, patch) - colours)
     on_face = sample(person.oval, patch.points) > 0.5
-    return Layer("skin", patch, colours, *_bind_to_face(person.face, patch.points), np.ones(len(on_face)), on_face)
+    joints, weights = _bind_to_face(person.face, patch.points)
+    if person.lip_gap < SLIVER:
+        # No room was left between the lips, and what is skinned to both would hang in the open mouth.
+        drop = template().speech[OPENING, joints, 1]
+        same_lip = np.abs(drop - np.take_along_axis(drop, weights.argmax(1)[:, None], 1)) < HEAD.lip_tear
+        torn = ~same_lip.all(1) & (weights > 0).all(1)
+        weights[torn] = (weights * same_lip)[torn] / (weights * same_lip)[torn].sum(1, keepdims=True)
+    return Layer("skin", patch, colours, joints, weights, np.ones(len(on_face)), on_face)
 
 
 def back(person: Anatomy) -> Layer:

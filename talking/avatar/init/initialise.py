@@ -41,6 +41,7 @@ _UNUSED = -20.0  # the opacity of a spare Gaussian, which densification can take
 _FACE_POINTS, _COARSE_POINTS = 640, 400
 _OVERLAP = 0.66  # a Gaussian's deviation, over the distance to its neighbours
 _SPACING = 1.45  # the finest, in pixels
+_THROAT_REACH = 4 * _SPACING
 _SPARE = 0.12  # Gaussians for densification, as a share of the others
 _OPACITIES, _USUAL_OPACITY = {"lid": -9.5, "teeth": 1.0}, 2.2
 _APART = {"teeth": 0.15, "throat": 0.3, "eyeball": 0.1, "body": -0.3}  # keeps near layers from sharing control points
@@ -143,6 +144,12 @@ def initialise(data: Dataset, about: About) -> Initialisation:
     visibility = np.select(
         [names == "back", names == "lining"], [0.1, 0.02], np.interp(facing, [0.15, 0.55], [0.15, 1])
     )
+
+    # Under a lowered head the neck passes through the mouth, and would show before the teeth.
+    pixels = np.concatenate([layer.patch.points for layer in layers])
+    throat_distance, nearest = KDTree(pixels[names == "throat", :2]).query(pixels[:, :2])
+    before_throat = (throat_distance < _THROAT_REACH) & (pixels[:, 2] < pixels[names == "throat", 2][nearest])
+    attributes[before_throat & (names == "body"), OPACITY] = _UNUSED
 
     points, face = attributes[:, POSITION], data.faces[data.reference]
     apart = np.c_[points, [_APART.get(name, 0) for name in names]]

@@ -41,7 +41,7 @@ def mouth(person: Anatomy) -> list[Layer]:
     top, bottom = (person.face[line[5]] for line in (marks.UPPER_LIP_INNER, marks.LOWER_LIP_INNER))
     across = (person.x - (left[0] + right[0]) / 2) / unit
     level = person.y - (person.x - top[0]) * (right[1] - left[1]) / (right[0] - left[0])
-    gap = max((bottom[1] - top[1]) / unit, MOUTH.least_gap)
+    gap = max(person.lip_gap, MOUTH.least_gap)
     tips = np.minimum(np.multiply(MOUTH.gap_shares, gap), MOUTH.longest)
     up, down = (top[1] - level) / unit, (level - bottom[1]) / unit  # from each lip's edge, away from the gap
     upper, lower, throat = MOUTH.hidden
