@@ -1,10 +1,13 @@
 """Training must make an avatar better, and each part that it learns must count."""
 
 import copy
+import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from talking.avatar.camera import orbit_camera
 from talking.avatar.reenactment import reenact
@@ -51,7 +54,7 @@ def face_error(avatar, clip, wanted):
 
 @pytest.fixture(scope="module")
 def training(tmp_path_factory, footage):
-    """A module before and after a short training, the avatar's folder, and the frames that it did not see."""
+    """A module before and after a short training, its checkpoint, the avatar, and its error on other frames."""
     modules, train = [], run.train
 
     def watched(module, *arguments):
@@ -64,11 +67,12 @@ def training(tmp_path_factory, footage):
         patch.setattr(run, "choose_frames", lambda clips, _most: [np.arange(len(clips[0].found)) // 5 % 3 != 1])
         folder = run.train_avatar([footage / "happy"], tmp_path_factory.mktemp("learning") / "me", settings)
     [clip], avatar = modules[0].data.clips, load_avatar(folder)
-    return *modules, avatar, face_error(avatar, clip, np.arange(len(clip.found)) % 15 == 7)
+    checkpoint = folder.with_suffix(".work") / "checkpoint.safetensors"
+    return *modules, checkpoint, avatar, face_error(avatar, clip, np.arange(len(clip.found)) % 15 == 7)
 
 
 def test_training_lowers_the_error_on_frames_that_it_did_not_see(training):
-    untrained, _, avatar, error = training
+    untrained, *_, avatar, error = training
     assert error(avatar) < 0.7 * error(untrained.finished())
 
 
@@ -95,3 +99,12 @@ def preset(request, shared):
 def test_each_part_of_a_preset_lowers_its_error_on_real_footage(preset, without):
     avatar, error = preset
     assert error(without(avatar)) > 1.05 * error(avatar)
+
+
+def test_a_checkpoint_has_the_keys_and_the_optimizers_order_of_the_released_one(training):
+    """The shapes are from a checkpoint that ae666fe wrote, with null for what depends on the footage."""
+    released = json.loads(Path(__file__).with_name("ae666fe_avatar_checkpoint.json").read_text())
+    stored = {name: t for name, t in load_file(training[2]).items() if not name.endswith(("step", "exp_avg_sq"))}
+    assert stored.keys() == released.keys()
+    for name, shape in released.items():
+        assert all(old in (None, new) for old, new in zip(shape, stored[name].shape, strict=True)), name
