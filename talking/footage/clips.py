@@ -1,8 +1,9 @@
 """Finding a user's videos, and tracking each one once."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -25,10 +26,14 @@ _SLACK = 5  # frames by which the streams of an ordinary file start or end apart
 @dataclass
 class Clip:
     path: Path
-    sound: Sound
-    points: np.ndarray  # [frames, 478, 3] in pixels, NaN where no face was found; frame 0 is the sound's start
+    start: float | None  # the time of frame 0: the sound's start, or None for the first picture
+    points: np.ndarray  # [frames, 478, 3] in pixels, NaN where no face was found
     most_faces: int
     unheard: int = 0  # frames that were left out because the sound had ended
+
+    @cached_property
+    def sound(self) -> Sound:
+        return Sound(self.path, MAX_TRACKED_SECONDS)
 
     @property
     def found(self) -> np.ndarray:
@@ -36,7 +41,7 @@ class Clip:
         return np.isfinite(self.points[:, 0, 0])
 
     def frames(self) -> Iterator[np.ndarray]:
-        return islice(read_frames(self.path, self.sound.start), len(self.points))
+        return islice(read_frames(self.path, self.start), len(self.points))
 
 
 def find_videos(sources: Sequence[PathLike]) -> list[Path]:
@@ -81,18 +86,30 @@ def track_clip(path: Path) -> Clip:
     if (late := round((picture_start(path) - sound.start) * FPS)) > _SLACK:
         points[:late] = np.nan
     heard = points[: sound.frames] if len(points) > sound.frames + _SLACK else points
-    clip = Clip(path, sound, heard, most_faces, len(points) - len(heard))
+    clip = Clip(path, sound.start, heard, most_faces, len(points) - len(heard))
+    clip.sound = sound
+    return _with_a_face(clip)
+
+
+def track_pictures(path: Path) -> Clip:
+    """For a use that needs no sound."""
+    return _with_a_face(Clip(path, None, *track_face(path, None)))
+
+
+def _with_a_face(clip: Clip) -> Clip:
     if clip.found.sum() < FPS // 2:
-        raise InputError(path, "no face was found, seen from the front, for as long as half a second.")
+        raise InputError(clip.path, "no face was found, seen from the front, for as long as half a second.")
     return clip
 
 
-def track_clips(videos: Sequence[Path], progress: Progress = silent) -> tuple[list[Clip], list[str]]:
+def track_clips(
+    videos: Sequence[Path], progress: Progress = silent, track: Callable[[Path], Clip] = track_clip
+) -> tuple[list[Clip], list[str]]:
     """The usable clips, and a note on everything that was left out."""
 
     def attempt(path: Path) -> Clip | InputError:
         try:
-            return track_clip(path)
+            return track(path)
         except InputError as error:  # any other fault, such as a full disk, stops the work
             return error
 

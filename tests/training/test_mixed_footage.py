@@ -113,10 +113,11 @@ def test_hallo2_leaves_out_a_muted_clip(tmp_path, muted, checkpoint, small, monk
         main(["train", "hallo2", str(muted), "-o", str(tmp_path / "o"), f"--checkpoint={checkpoint}", *small["hallo2"]])
 
 
-def test_styles_whose_names_differ_after_a_dot_are_two(tmp_path, footage, monkeypatch):
+def test_styles_need_no_sound_and_those_named_apart_after_a_dot_are_two(tmp_path, footage, monkeypatch):
     monkeypatch.setattr(run, "preset_styles", dict)
     for name in ("Toon.v1", "toon.v2"):
-        (tmp_path / name).symlink_to(footage / "happy")
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "1.mp4").symlink_to(footage / "mute.mp4")
     styles, settings = [tmp_path / "Toon.v1", tmp_path / "toon.v2"], AvatarSettings(**TINY | {"style_steps": 2})
     folder = train_avatar([footage / "happy"], tmp_path / "me", settings, stylised=styles)
     assert list(json.loads((folder / "avatar.json").read_text())["styles"]) == ["toon.v1", "toon.v2"]

@@ -22,7 +22,7 @@ from talking.avatar.train.module import AvatarModule
 from talking.avatar.train.settings import AvatarSettings
 from talking.errors import TalkingError
 from talking.files import PathLike, replacing
-from talking.footage.clips import Clip, find_videos, recipe_of, track_clips
+from talking.footage.clips import Clip, find_videos, recipe_of, track_clips, track_pictures
 from talking.footage.labels import emotion_label
 from talking.footage.people import find_others, without
 from talking.footage.sync import sync_notes
@@ -56,7 +56,10 @@ def train_avatar(
     stylised_videos = _name_styles(stylised)
     with state.main_process_first():
         clips, notes = track_clips(videos, progress)
-        styled = {name: track_clips(paths, progress)[0] for name, paths in stylised_videos.items()}
+        styled: dict[str, list[Clip]] = {}
+        for name, paths in stylised_videos.items():
+            styled[name], on_style = track_clips(paths, progress, track_pictures)
+            notes += [f"Style {name}: {note}" for note in on_style]
         recipe = recipe_of(videos + [clip.path for each in styled.values() for clip in each]) | asdict(settings)
         work = work_folder(folder, recipe, overwrite=overwrite)
         models.locate("resnet")
