@@ -35,7 +35,8 @@ class HeadConfig(PartConfig):
     neck_ramp: tuple[float, float] = 0.1, 0.8  # below the eyes, to the neck's colour
     neck_slope: float = 1.2  # how much depth counts in that
     hair_ramp: tuple[float, float] = -0.6, 0.3  # behind the middle, to the hair's colour
-    hairline: tuple[tuple[float, ...], ...] = (-0.3, -0.1, 0.1, 0.6), (-0.05, 0.05, 0.25, 0.7)  # depths, and heights
+    hairline_depths: tuple[float, ...] = -0.3, -0.1, 0.1, 0.6  # behind the middle, and
+    hairline_heights: tuple[float, ...] = -0.05, 0.05, 0.25, 0.7  # below the eyes
     hairline_ramp: tuple[float, float] = -0.1, 0.1
     strand_scale: float = 0.05  # finer contrast in the hair counts as strands
     strand_contrast: tuple[float, float] = 1.3, 0.2  # the gain on it, and its limit
@@ -124,7 +125,8 @@ def _side_colours(person: Anatomy, colours: np.ndarray, patch: Patch) -> np.ndar
     neck = smoothstep(y + HEAD.neck_slope * z, *HEAD.neck_ramp) * person.skin_likeness(colours)[:, None]
     skin = colours + neck * (person.neck_colour - colours)
     hair = (colours + smoothstep(z, *HEAD.hair_ramp) * (person.hair_colour - colours)) * _strands(person, patch)
-    return hair + smoothstep(y - np.interp(z, *HEAD.hairline), *HEAD.hairline_ramp) * (skin - hair)
+    hairline = np.interp(z, HEAD.hairline_depths, HEAD.hairline_heights)
+    return hair + smoothstep(y - hairline, *HEAD.hairline_ramp) * (skin - hair)
 
 
 def _strands(person: Anatomy, patch: Patch) -> np.ndarray:

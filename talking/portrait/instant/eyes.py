@@ -8,6 +8,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from talking.face import landmarks
 from talking.face.curves import smoothstep
+from talking.face.lids import lid_colour
 from talking.portrait.instant.appearance import Appearance
 from talking.portrait.instant.opening import COLUMNS, LOWER, UPPER, Gap, Opening, edges
 from talking.portrait.instant.photo import Grid, Photo
@@ -38,10 +39,7 @@ class Eye(Opening):
             rows = edge + offsets[:, None]
             return appearance.grid.read(appearance.picture, np.broadcast_to(columns, rows.shape), rows)
 
-        # The photo shows little of the lid itself, so the skin on both sides of the eye stands in for it.
-        over = np.percentile(band(upper, np.linspace(-0.07, -0.02, 9)), 65, axis=0)
-        under = np.median(band(lower, np.linspace(0.025, 0.07, 9)), 0)
-        self._lid = gaussian_filter1d(0.6 * over + 0.4 * under, 11, axis=0).astype(np.float32)  # [COLUMNS, 3]
+        self._lid = gaussian_filter1d(lid_colour(band, upper, lower), 11, axis=0).astype(np.float32)  # [COLUMNS, 3]
         darkest = np.median(band(upper, np.linspace(-0.015, 0.01, 6)).min(0)[abs(self._across) < 0.8], 0)
         self._lashes = 0.55 * darkest + 0.45 * appearance.black
 
