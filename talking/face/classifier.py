@@ -18,11 +18,12 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 PROBES = PRESETS / "faces" / "probes.safetensors"
-# ImageNet's classes. Its fish are left out, since people hold them up.
-_ANIMALS, _MAMMALS, _SUNGLASSES = slice(7, 389), slice(151, 389), slice(836, 838)
-_SURELY_ANIMAL, _SURELY_SUNGLASSES = 0.75, 0.65  # probabilities
+# ImageNet's classes. It takes brush strokes for feathers and scales, so other animals are left to the probe.
+_MAMMALS, _SUNGLASSES = slice(151, 389), slice(836, 838)
+_SURELY_ANIMAL, _SURELY_SUNGLASSES = 0.75, 0.9  # probabilities
 _PRESENCE_WEIGHT, _FUR_WEIGHT = 0.2, 4
-_MEAN, _DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+_NORM_TENSORS = "running_mean", "running_var", "weight", "bias"
+_MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 # Logits: under the first, the mesh's probe decides alone; over the second, both probes together say yes.
 _PLAIN_LIPS, _COVERED = -2.0, 2.0
 _PLAIN_EYES, _SHADED = -6.5, -1.3
@@ -31,9 +32,10 @@ _PLAIN_EYES, _SHADED = -6.5, -1.3
 def human_score(image: np.ndarray, mesh: Mesh) -> float:
     """A logit that `mesh` lies on a human face, of flesh, paint or stone. Minus infinity on an animal's."""
     region = around(mesh.points)
-    (features, close), wide = resnet_features(image, region), _resnet(region.crop(image, 160, 1.2))[2]
+    features, close = resnet_features(image, region)
+    wide = _resnet(region._replace(angle=0).crop(image, 160, 1.2))[2]  # as it lies, since a turned dog is not known
     # The close view alone takes deep wrinkles for an ape's, and the wide one alone sees the pet in someone's arms.
-    if close[_ANIMALS].sum() * wide[_ANIMALS].sum() > _SURELY_ANIMAL:
+    if close[_MAMMALS].sum() * wide[_MAMMALS].sum() > _SURELY_ANIMAL:
         return -np.inf
     return _probe("face", features["face"]) + _PRESENCE_WEIGHT * mesh.presence - _FUR_WEIGHT * wide[_MAMMALS].sum()
 
@@ -92,8 +94,9 @@ def _resnet(picture: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
     def convolve(maps: "Tensor", name: str, stride: int = 1) -> "Tensor":
         kernel = weights[f"{name}.convolution.weight"]
-        norm = [weights[f"{name}.normalization.{part}"] for part in ("running_mean", "running_var", "weight", "bias")]
-        return functional.batch_norm(functional.conv2d(maps, kernel, None, stride, kernel.shape[-1] // 2), *norm)
+        mean, variance, gain, bias = (weights[f"{name}.normalization.{part}"] for part in _NORM_TENSORS)
+        maps = functional.conv2d(maps, kernel, None, stride, kernel.shape[-1] // 2)
+        return functional.batch_norm(maps, mean, variance, gain, bias)
 
     maps = torch.from_numpy((picture / np.float32(255) - _MEAN) / _DEVIATION).permute(2, 0, 1)[None]
     maps, stages = functional.max_pool2d(convolve(maps, "resnet.embedder.embedder", 2).relu(), 3, 2, 1), []

@@ -62,8 +62,8 @@ def _search(
             if score < (_FAINT_DETECTION if mesh.presence < _FAINT_PRESENCE else _LEAST_DETECTION):
                 continue
             mesh = _right_way_up(image, mesh, score)
-            if human_score(image, mesh) < _HUMAN:
-                refused.append(around(mesh.points))
+            if (human := human_score(image, mesh)) < _HUMAN:
+                refused += [around(mesh.points)] if human < _STILL_HUMAN else []  # a near miss gets another look
                 continue
         if not _among(around(mesh.points), taken):  # a mesh that began on the chin can end on a face already found
             faces.append(mesh)

@@ -14,6 +14,8 @@ from talking.face.pose import to_face_space
 from talking.face.tracker import SMALLEST_FACE, choose_face, quarter_turns, search_still
 from talking.files import PathLike
 from talking.media.images import read_image
+from talking.portrait.instant.drawn_eyes import drawn_eyes
+from talking.portrait.instant.photo import Photo
 
 LONG_SIDE, LONG_SIDE_4K = 1920, 3840
 # Past both, the tracker takes the tongue for the lower lip: a gap in face space, and against the mouth's width.
@@ -78,10 +80,13 @@ def find_portrait(image: PathLike, four_k: bool = False, face: int | None = None
     lengths = measure(to_face_space(mesh.points)[0])
     if lengths[OPENING] > max(_WIDE_OPEN, _ROUNDER_THAN_A_LAUGH * lengths[SPREAD]):
         raise TalkingError(f"{name}: the mouth is too wide open to be shut. Use a picture with it shut or smiling.")
-    if mouth_covered(pixels, mesh):
+    covered, shaded = mouth_covered(pixels, mesh), wears_sunglasses(pixels, mesh.points)
+    if (covered or shaded) and drawn_eyes(Photo(pixels, mesh.points)):
+        covered = shaded = False  # a cartoon's mouth may be a dot, and its eyes as large as lenses
+    if covered:
         raise TalkingError(
             f"{name}: the mouth is covered, as by a hand, a mask, a microphone or the tongue. Both lips must show."
         )
-    if wears_sunglasses(pixels, mesh.points):
+    if shaded:
         notes.append("The eyes are behind dark glasses, so no blinks are drawn.")
     return Portrait(pixels, mesh.points, tuple(notes)).cropped(long_side)

@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw
 
 from talking import TalkingError
 from talking.face import landmarks
+from talking.face.mesh import Region, around
 from talking.face.tracker import FaceTracker, find_faces
 from talking.media.images import read_image
 from talking.media.video import read_frames
@@ -49,11 +50,11 @@ def test_a_neck_or_a_chin_is_no_further_face(shared):
     assert len(find_faces(np.hstack([cv2.resize(person, (480, 480)) for person in people]))) == 2
 
 
-def test_a_track_ends_when_a_pet_takes_the_face_s_place(example, shared):
-    person, pet = (cv2.resize(read_image(path), (512, 512)) for path in (example, shared / "stills/hard/puppy.png"))
-    fade = [cv2.addWeighted(person, 1 - share, pet, share, 0) for share in np.linspace(0, 1, 6)]
-    found = np.isfinite(FaceTracker().track([*fade, pet, pet])[:, 0, 0])
-    assert found[0] and not found[-3:].any()
+def test_a_track_ends_at_a_cut_to_a_muzzle_in_the_same_place(renderers, shared):
+    portrait = renderers("example")[0]
+    person = around(portrait.points).crop(portrait.pixels, 300, 1.3)
+    muzzle = Region(496, 834, 326, 0.03).crop(read_image(shared / "stills/hard/alpaca.jpg"), 300, 1.3)
+    assert np.isfinite(FaceTracker().track([person, person, muzzle, muzzle])[:, 0, 0]).tolist() == [1, 1, 0, 0]
 
 
 @pytest.mark.parametrize("turns", [1, 2, 3])

@@ -18,6 +18,7 @@ _INK_LIGHT, _WHITE_TINT = 0.45, 0.6  # ink has less than this of the skin's ligh
 _HAIR, _GAP, _LINE, _RING = (width * _DENSITY for width in (0.09, 0.02, 0.025, 0.1))
 # A drawn eye is convex, has a hard edge (a step in log brightness), and lies in skin that is many times flatter.
 _CONVEX, _HARD_EDGE, _FLATTER = 0.8, 0.97, 7
+_LENS_INK = 0.8  # a blob with a larger share of ink is a dark lens
 _MISSED, _TALL = 3, 0.2  # times the tracked area, and a height. Real eyes with their lashes stay under both
 _SAG, _LASHES = 0.3, 0.12  # of the eye's height: the shut lid's curve, and its stroke
 _THINNEST_LASHES = 0.022
@@ -41,7 +42,7 @@ class DrawnEye(Opening):
         seen = np.flatnonzero(blob.mask.any(0))
         rows = np.array([blob.mask[:, seen].argmax(0), len(blob.mask) - blob.mask[::-1, seen].argmax(0)])
         rows = gaussian_filter1d(rows / _DENSITY + grid.low[1], 2, mode="nearest")
-        columns = np.linspace(*grid.u[0, seen[[0, -1]]], COLUMNS, dtype=np.float32)
+        columns = np.linspace(grid.u[0, seen[0]], grid.u[0, seen[-1]], COLUMNS, dtype=np.float32)
         self._top, self._bottom = top, bottom = [np.interp(columns, grid.u[0, seen], line) for line in rows]
         arch, height = 1 - np.linspace(-1, 1, COLUMNS) ** 2, (bottom - top).max()
         slope = np.polynomial.Polynomial.fit(columns, (top + bottom) / 2, 1)(columns)
@@ -71,7 +72,7 @@ class DrawnEye(Opening):
         yield strength * lashes, self._blob.ink
 
 
-def drawn_eyes(photo: Photo, softness: float) -> list[DrawnEye]:
+def drawn_eyes(photo: Photo, softness: float = 0) -> list[DrawnEye]:
     """Both eyes, or none where the tracked lids serve."""
     blobs = [blob for eye in landmarks.EYES if (blob := _drawn_eye(photo, photo.points[eye, :2]))]
     if len(blobs) < 2 or all(
@@ -99,7 +100,7 @@ def _drawn_eye(photo: Photo, tracked: np.ndarray) -> _Blob | None:
     mask = binary_fill_holes(~_opened(~(ink | white | eye), _GAP)) & ~grow(hair & ~_touching(hair, eye), _GAP)
     mask = _touching(_opened(mask, _LINE) | eye, eye)
     hull = polygon(cv2.convexHull(cv2.findNonZero(mask.view(np.uint8))).reshape(-1, 2) + 0.5, mask.shape)
-    if hull[1:-1, 1:-1].sum() < hull.sum() or mask.sum() < _CONVEX * hull.sum():
+    if hull[1:-1, 1:-1].sum() < hull.sum() or mask.sum() < _CONVEX * hull.sum() or ink[hull].mean() > _LENS_INK:
         return None
     steps = cv2.morphologyEx(np.log(picture), cv2.MORPH_GRADIENT, np.ones((5, 5), np.uint8)).max(-1)
     edge, around = np.median(steps[mask & ~grow(mask, -1.5)]), np.median(steps[grow(hull, _RING) & ~grow(hull, _LINE)])

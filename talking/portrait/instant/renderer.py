@@ -39,7 +39,8 @@ class WarpRenderer:
         self._pixels, self._box = pixels, whole.box(*(head_centre(whole)[:2] + REACH))
         self.photo = photo = Photo(pixels[self._box], points - [self._box[1].start, self._box[0].start, 0])
         appearance = Appearance(photo)
-        sunglasses = wears_sunglasses(pixels, points)
+        drawn = drawn_eyes(photo, appearance.softness)
+        sunglasses = not drawn and wears_sunglasses(pixels, points)
         self.glasses = sunglasses or wears_glasses(photo, appearance)
         self._person, self._background = separate(photo)
         self._bands = list(_bands(self._person[..., 3], round(0.3 * photo.unit)))
@@ -53,7 +54,7 @@ class WarpRenderer:
         self._head, self._skin_warp = Head(photo, self._nodes), SkinWarp(photo, self._nodes, self.glasses)
         self._lips = Lips(photo, appearance)
         self._mouth = Mouth(photo, appearance, self._lips)
-        self._eyes: Sequence[Eye | DrawnEye] = [] if self.glasses else drawn_eyes(photo, appearance.softness)
+        self._eyes: Sequence[Eye | DrawnEye] = [] if self.glasses else drawn
         if not self._eyes and not sunglasses:
             self._eyes = [Eye(photo, appearance, side, self.glasses) for side in range(2)]
 
