@@ -71,8 +71,9 @@ def test_a_muted_microphone_is_a_mismatch(shared):
 
 
 def test_only_matching_clips_are_said_to_be_in_step():
-    syncs = [Sync("match", 15), Sync("mismatch", 0), Sync("unconfirmed", 2)]
+    syncs = [Sync("match", 15), Sync("mismatch", 0), Sync("unconfirmed", -10)]
     matched, dubbed, short = sync_notes(["a.mp4", "b{}.mp4", "c.mp4"], syncs)
     assert "trails the lips by 600 ms; 1 of 3" in matched
     assert "b{}.mp4, sound and lips do not match" in dubbed and "c.mp4" in short and "not be confirmed" in short
+    assert "probably leads the lips by 400 ms" in short
     assert "in step" not in " ".join(sync_notes(["b.mp4", "c.mp4"], syncs[1:]))

@@ -4,6 +4,7 @@ Each clip is in one state: its sound trails by one of `_OFFSETS`, or is unrelate
 opening that is seen with the one that is heard gives each state's likelihood, and Bayes' rule weighs them.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
@@ -136,19 +137,26 @@ def synchronise(clips: Iterable[Clip]) -> list[tuple[np.ndarray, Sync]]:
     return [(advanced(heard, sync.offset, len(seen)), sync) for (seen, heard), sync in zip(pairs, syncs, strict=True)]
 
 
+def _delay(offsets: Sequence[float]) -> str:
+    milliseconds = 1000 * float(np.median(offsets)) / FPS
+    return f"{'trails' if milliseconds >= 0 else 'leads'} the lips by {abs(milliseconds):.0f} ms"
+
+
 def sync_notes(names: Sequence[str], syncs: Sequence[Sync]) -> list[str]:
     """What to tell of the clips with these `names`: a line for each verdict."""
-    notes = []
-    if offsets := [sync.offset for sync in syncs if sync.verdict == "match"]:
-        delay = 1000 * float(np.median(offsets)) / FPS
+    files, offsets, notes = defaultdict(list), defaultdict(list), []
+    for name, sync in zip(names, syncs, strict=True):
+        files[sync.verdict].append(name)
+        offsets[sync.verdict].append(sync.offset)
+    if matched := offsets["match"]:
+        notes.append(f"The sound {_delay(matched)}; {len(matched)} of {len(syncs)} clips were put in step.")
+    if files["mismatch"]:
+        notes.append(f"In {listed(files['mismatch'])}, {MISMATCH}. Nothing is learned from that sound.")
+    if files["unconfirmed"]:
+        guesses = [offset for offset in offsets["unconfirmed"] if abs(offset) > _USUAL_OFFSET]
         notes.append(
-            f"The sound {'trails' if delay >= 0 else 'leads'} the lips by {abs(delay):.0f} ms; "
-            f"{len(offsets)} of {len(syncs)} clips were put in step."
+            f"In {listed(files['unconfirmed'])}, a match of sound and lips could not be confirmed in so little speech."
+            + (f" The sound probably {_delay(guesses)}." if guesses else "")
+            + " Only the pictures are learned."
         )
-    for verdict, text in (
-        ("mismatch", f"In {{}}, {MISMATCH}."),
-        ("unconfirmed", "In {}, that the sound belongs to the lips could not be confirmed; longer speech would tell."),
-    ):
-        if among := [name for name, sync in zip(names, syncs, strict=True) if sync.verdict == verdict]:
-            notes.append(f"{text.format(listed(among))} Nothing is learned from that sound.")
     return notes
