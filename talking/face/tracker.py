@@ -63,7 +63,8 @@ def _search(
                 continue
             mesh = _right_way_up(image, mesh, score)
             if (human := human_score(image, mesh)) < _HUMAN:
-                refused += [around(mesh.points)] if human < _STILL_HUMAN else []  # a near miss gets another look
+                if human < _STILL_HUMAN or in_profile(mesh.points):  # any other near miss gets another look
+                    refused.append(around(mesh.points))
                 continue
         if not _among(around(mesh.points), taken):  # a mesh that began on the chin can end on a face already found
             faces.append(mesh)
