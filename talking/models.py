@@ -54,7 +54,7 @@ _HALLO2 = "fudan-generative-ai/hallo2"
 MODELS = {
     "face-tracker": Model("finds and tracks faces", "mediapipe==0.10.21", tuple(_WHEEL_HASHES), 36, "Apache-2.0"),
     "whisper": Model("hears speech", "openai/whisper-tiny", _WEIGHTS, 151, "Apache-2.0"),
-    "resnet": Model("perceptual loss in training", "microsoft/resnet-18", _WEIGHTS, 47, "Apache-2.0"),
+    "resnet": Model("confirms faces; perceptual loss", "microsoft/resnet-18", _WEIGHTS, 47, "Apache-2.0"),
     "sentences": Model(
         "reads text prompts",
         "sentence-transformers/all-MiniLM-L6-v2",

@@ -69,7 +69,7 @@ def recipe_of(videos: Sequence[Path]) -> dict[str, object]:
 
 def track_face(path: Path, start: float | None) -> tuple[np.ndarray, int]:
     """The points [frames, 478, 3] of `read_frames(path, start)`, and the most faces seen. `start` is the sound's."""
-    stored = cache_folder("tracks-1") / f"{fingerprint(path)}{'-mute' if start is None else ''}.safetensors"
+    stored = cache_folder("tracks-2") / f"{fingerprint(path)}{'-mute' if start is None else ''}.safetensors"
     if not stored.exists():
         tracker = FaceTracker()
         points = tracker.track(read_frames(path, start, MAX_TRACKED_SECONDS))

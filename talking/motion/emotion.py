@@ -72,14 +72,14 @@ def _read_video(path: Path, frames: int, progress: Progress) -> tuple[np.ndarray
 
     from talking.face.pose import to_face_space
     from talking.face.reading import read_strengths
-    from talking.face.tracker import FaceTracker
+    from talking.face.tracker import NO_FACE, FaceTracker
 
     tracker = FaceTracker()
     pictures = reporting(read_frames(path, longest=MAX_TRACKED_SECONDS), "Reading the emotion", frames, progress)
     points = tracker.track(islice(pictures, 0, frames, _EVERY))
     found = np.flatnonzero(np.isfinite(points[:, 0, 0]))
     if not len(found):
-        raise TalkingError(f"{path.name}: no face was found. It must be seen from the front, not in profile.")
+        raise TalkingError(f"{path.name}: {NO_FACE}")
     # The median drops blinks and syllables.
     read = median_filter(read_strengths(to_face_space(points[found])[0]), 3, axes=0, mode="nearest")
     read = np.stack([np.interp(np.arange(len(points) * _EVERY), found * _EVERY, column) for column in read.T], 1)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from talking.face.tracker import main_face
 from talking.media.images import read_image
 from talking.portrait.hallo2 import enhancer, framing
-from talking.portrait.hallo2.identity import embed_identity
+from talking.portrait.hallo2.identity import recogniser
 from talking.portrait.hallo2.loaded import Networks
 from talking.portrait.hallo2.pixels import to_tensor
 from talking.portrait.hallo2.settings import Runtime
@@ -44,10 +44,10 @@ def hopper(shared):
 def test_the_identity_does_not_depend_on_where_the_face_is(hopper, checkpoint):
     (picture, points), model = hopper, checkpoint / "face_analysis" / "models" / "glintr100.onnx"
     turned = cv2.warpAffine(picture, cv2.getRotationMatrix2D((250, 250), 20, 0.8), (560, 560))
-    upright = embed_identity(picture, points, model)
+    upright = recogniser(model)(picture, points)
     assert upright.shape == (512,)
-    assert np.corrcoef(upright, embed_identity(turned, main_face(turned, "turned")[0], model))[0, 1] > 0.99
-    assert np.corrcoef(upright, embed_identity(picture, points + 40, model))[0, 1] < 0.9
+    assert np.corrcoef(upright, recogniser(model)(turned, main_face(turned, "turned")[0]))[0, 1] > 0.99
+    assert np.corrcoef(upright, recogniser(model)(picture, points + 40))[0, 1] < 0.9
 
 
 def test_faces_are_restored_in_place_and_steadily(hopper, checkpoint, monkeypatch):

@@ -34,7 +34,3 @@ def recogniser(model: Path) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         return session.run(None, {session.get_inputs()[0].name: batch})[0][0]
 
     return embed
-
-
-def embed_identity(picture: np.ndarray, points: np.ndarray, model: Path) -> np.ndarray:
-    return recogniser(model)(picture, points)

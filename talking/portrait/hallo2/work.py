@@ -33,7 +33,7 @@ from talking.portrait.hallo2 import enhancer, framing, sampler
 from talking.portrait.hallo2.audio_features import AudioFeatures
 from talking.portrait.hallo2.checkpoint import reading
 from talking.portrait.hallo2.config import IDENTITY_SIZE, MOTION_FRAMES
-from talking.portrait.hallo2.identity import embed_identity
+from talking.portrait.hallo2.identity import recogniser
 from talking.portrait.hallo2.loaded import Networks
 from talking.portrait.hallo2.masks import face_masks
 from talking.portrait.hallo2.pixels import to_pictures, to_tensor
@@ -58,7 +58,7 @@ def write_inputs(
         "identity": torch.zeros(IDENTITY_SIZE),
     }
     if config.uses_identity:
-        subject["identity"] = torch.tensor(embed_identity(portrait, points, networks.checkpoint.file("identity")))
+        subject["identity"] = torch.tensor(recogniser(networks.checkpoint.file("identity"))(portrait, points))
     if prompt:
         subject["text"] = embed_prompts([prompt], networks.checkpoint.folder("clip"))
     (folder / "subject.safetensors").write_bytes(save(subject))
