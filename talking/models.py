@@ -69,7 +69,9 @@ MODELS = {
         335,
         "MIT",
     ),
-    "wav2vec": Model("Hallo2's audio features", "facebook/wav2vec2-base-960h", _WEIGHTS, 378, "Apache-2.0"),
+    "wav2vec": Model(
+        "Hallo2's audio features; trains the speech model", "facebook/wav2vec2-base-960h", _WEIGHTS, 378, "Apache-2.0"
+    ),
     "clip": Model(
         "Hallo2's text prompts, with an adapter",
         "stable-diffusion-v1-5/stable-diffusion-v1-5",

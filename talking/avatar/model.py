@@ -14,7 +14,7 @@ from talking.avatar.networks import COLUMNS, EMOTION, EYES, Deformer, StylePredi
 from talking.avatar.posing import pose
 from talking.avatar.skinning import Skin
 from talking.face import landmarks
-from talking.face.articulation import OPENING, eye_opening
+from talking.face.articulation import LENGTHS, OPENING, eye_opening
 from talking.face.expressions import strengths_in
 from talking.face.pose import Pose
 from talking.face.rig import Rig
@@ -143,6 +143,10 @@ class Avatar(nn.Module):
             self._skin = Skin(self.rows, self.weights)
         return self._skin
 
+    def personalised(self, articulation: np.ndarray) -> np.ndarray:
+        """The speech model's `articulation` [n, channels] as this person would say it."""
+        return np.c_[articulation[:, :LENGTHS] * self.articulation_gain.cpu().numpy(), articulation[:, LENGTHS:]]
+
     def rest_poses(self) -> tuple[Pose, Pose]:
         matrices = self.rest.cpu().numpy().astype(float)
         scales = np.linalg.norm(matrices[:, :3, 0], axis=1)
@@ -157,7 +161,7 @@ class Avatar(nn.Module):
         turn = 2 * pose_vector(head._replace(rotation=rest.rotation.T @ head.rotation))[:, 1:4]
         blink = 1 - eye_opening(faces) / eye_opening(self.neutral.cpu().numpy() + expression).clip(0.02)
         units = np.array(list(_CONTROL_UNIT.values()), np.float32)
-        controls = np.c_[np.c_[articulation, blink, turn] / units, strengths_in(expression)]
+        controls = np.c_[np.c_[articulation[:, :LENGTHS], blink, turn] / units, strengths_in(expression)]
         parts = faces - self.bind_face.cpu().numpy(), controls, np.stack([pose_vector(body), pose_vector(head)], 1)
         return FrameInputs(*(self.neutral.new_tensor(part) for part in parts))
 

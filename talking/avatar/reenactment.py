@@ -34,9 +34,7 @@ def reenact(
     rig, (body, head) = avatar.rig, avatar.rest_poses()
     tracked = track_crops(clip, avatar.about.size, rig.neutral)
     expression = tracked.expression(rig)
-    articulation = (
-        synchronise([clip])[0][0] * avatar.articulation_gain.cpu().numpy() if by_ear else tracked.articulation
-    )
+    articulation = avatar.personalised(synchronise([clip])[0][0]) if by_ear else tracked.articulation
     blink = (1 - eye_opening(tracked.faces) / eye_opening(rig.neutral + expression)).clip(0, 1)
     faces = rig(articulation, expression, blink, tracked.gaze(rig))
     bodies = body_in(pictures, resting_picture(avatar), head.apply(rig.neutral)[landmarks.CHIN, 1], body)

@@ -65,7 +65,7 @@ def _expression_basis(avatar: Avatar) -> np.ndarray:
 
 def motion_inputs(avatar: Avatar, motion: Motion) -> FrameInputs:
     rig, (body, head) = avatar.rig, avatar.rest_poses()
-    motion = motion._replace(articulation=motion.articulation * avatar.articulation_gain.cpu().numpy())
+    motion = motion._replace(articulation=avatar.personalised(motion.articulation))
     faces, expression = motion.faces(rig, _expression_basis(avatar))
     ears = rig.neutral[landmarks.EARS].mean(0)
     neck, sway = (ears + _HEAD_PIVOT)[None], body.scale * np.pad(motion.shift, ((0, 0), (0, 1)))

@@ -1,15 +1,19 @@
-"""The four values that speech sets, all lengths in face space.
+"""The values that speech sets: four lengths in face space, two consonants, and the template's lip shapes.
 
-Opening is the gap between the lips, 0 when they meet. The others count from where the mouth rests: jaw is the chin's
-drop, rounding the lips' gain in height (negative when pressed together), and spread the mouth's gain in width.
+Opening is the gap between the lips, 0 when they meet. The other lengths count from where the mouth rests: jaw is the
+chin's drop, rounding the lips' gain in height (negative when pressed together), and spread the mouth's gain in width.
+Sealed, for p, b and m, and tucked, for f and v, go from 0 to 1. The lip shapes are learned, and change no length.
+All but the lengths may be left off.
 """
 
 import numpy as np
 
 from talking.face import landmarks
 
-JAW, OPENING, ROUNDING, SPREAD = range(4)
+JAW, OPENING, ROUNDING, SPREAD, SEALED, TUCKED, FIRST_LIP_SHAPE = range(7)
+LENGTHS, CONSONANTS = SEALED, slice(SEALED, FIRST_LIP_SHAPE)
 _MIDDLE = slice(4, 7)
+_PURSING = (0.015, 0.055)
 
 
 def measure(faces: np.ndarray) -> np.ndarray:
@@ -23,6 +27,11 @@ def measure(faces: np.ndarray) -> np.ndarray:
     jaw = faces[..., landmarks.CHIN_PAD, 1].mean(-1) - faces[..., landmarks.NOSE_BASE, 1]
     width = faces[..., landmarks.MOUTH_CORNERS[1], 0] - faces[..., landmarks.MOUTH_CORNERS[0], 0]
     return np.stack([jaw, opening, height - opening, width], -1)
+
+
+def pursing(articulation: np.ndarray) -> np.ndarray:
+    """How far the lips push forward, as for "oo" and "w": [...] from 0 to 1. They grow tall and narrow."""
+    return np.interp(articulation[..., ROUNDING] - articulation[..., SPREAD], _PURSING, [0, 1])
 
 
 def articulation_of(faces: np.ndarray, with_opening: np.ndarray) -> np.ndarray:

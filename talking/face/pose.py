@@ -47,8 +47,9 @@ def fit_pose(source: np.ndarray, target: np.ndarray, subset: list[int] = landmar
 
 class Template(NamedTuple):
     shape: np.ndarray  # [478, 3] a neutral face with its mouth shut, in face space
-    speech: np.ndarray  # [4, 478, 3] how the points move for one unit of each value of articulation
-    with_opening: np.ndarray  # [4] how much each value usually changes along with the lips' opening
+    speech: np.ndarray  # [4, 478, 3] how the points move for one unit of each length of articulation
+    with_opening: np.ndarray  # [4] how much each length usually changes along with the lips' opening
+    lip_shapes: np.ndarray = np.zeros((0, landmarks.COUNT, 3), np.float32)  # [shapes, 478, 3]; version 1 has none
 
 
 @cache

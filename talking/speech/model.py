@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,68 +13,109 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from talking.errors import TalkingError
-from talking.face.articulation import OPENING
+from talking.face.articulation import CONSONANTS, FIRST_LIP_SHAPE, LENGTHS, OPENING
 from talking.files import speech_folder
 from talking.media.audio import SAMPLES_PER_FRAME
 from talking.speech import whisper
 
-VERSION = 1
-WINDOW, CONTEXT = 250, 20  # frames heard at once, and how many at each end serve only as context
-UNIT = (0.02, 0.05, 0.015, 0.02)  # each value's usual size, so that the network's outputs are near 1
+_LENGTH_UNITS = (0.02, 0.05, 0.015, 0.02)  # each length's usual size, so that the network's outputs are near 1
+_SURE_LOGITS = (-2.4, -1)  # between these a consonant comes into force
+
+
+class Architecture(NamedTuple):
+    whisper_layers: tuple[int, int]
+    depth: int  # convolutions in the residual block
+    channels: int
+    width: int = 64
+
+    @property
+    def lip_shapes(self) -> int:
+        return max(self.channels - FIRST_LIP_SHAPE, 0)
+
+
+VERSION = 2
+ARCHITECTURES = {1: Architecture((2, 4), depth=1, channels=4), 2: Architecture((2, 3), depth=2, channels=10)}
+
+
+class Window(NamedTuple):
+    """The frames of sound that the model is given at once. It settles those of the `hop`."""
+
+    history: int
+    hop: int
+    look_ahead: int
+
+
+OFFLINE, LIVE = Window(20, 210, 20), Window(25, 3, 3)
 
 
 class Articulator(nn.Module):
-    """A small temporal network on Whisper's features. A deeper one learns its corpus's few words, not their sounds."""
+    """A small temporal network on Whisper's features. A larger one learns its few speakers, not their sounds."""
 
-    def __init__(self, width: int = 64) -> None:
+    def __init__(self, architecture: Architecture) -> None:
         super().__init__()
+        self.architecture, width = architecture, architecture.width
+        self.unit = np.array([*_LENGTH_UNITS, *[1] * (architecture.channels - LENGTHS)], np.float32)
         self.entry, self.window = nn.Linear(whisper.FEATURES, width), nn.Conv1d(width, width, 5, padding=2)
-        self.block = nn.Sequential(nn.GELU(), nn.Conv1d(width, width, 3, padding=1))
-        self.exit = nn.Conv1d(width, 4, 1)
+        self.block = nn.Sequential()
+        for _ in range(architecture.depth):
+            self.block.extend([nn.GELU(), nn.Conv1d(width, width, 3, padding=1)])
+        self.exit = nn.Conv1d(width, architecture.channels, 1)
 
     def forward(self, features: Tensor) -> Tensor:
-        """[batch, frames, 768] to [batch, frames, 4] in `UNIT`s. An opening below 0 means shut."""
+        """[batch, frames, 768] to [batch, frames, channels]: lengths in `unit`s, and consonants as logits."""
         x = self.window(self.entry(features).mT)
         return self.exit(x + self.block(x)).mT
 
+    def articulation(self, outputs: Tensor) -> np.ndarray:
+        """What the `outputs` [frames, channels] stand for."""
+        values = outputs.cpu().numpy() * self.unit
+        values[:, OPENING], logits = values[:, OPENING].clip(0), values[:, CONSONANTS]
+        values[:, CONSONANTS] = np.interp(logits, _SURE_LOGITS, [0, 1]) * (
+            logits >= logits[:, ::-1]
+        )  # the likelier one
+        return values
 
-def hear(mel: Tensor) -> Tensor:
-    """A spectrogram [batch, 80, 4 * frames] as the articulator's input."""
-    return whisper.encoder(mel.device)(mel).unflatten(1, (-1, 2)).mean(2)
+
+def speech_features(mel: Tensor, architecture: Architecture) -> Tensor:
+    """A spectrogram [batch, 80, 4 * frames] to the articulator's input [batch, frames, 768]."""
+    return whisper.encoder(mel.device)(mel, architecture.whisper_layers).unflatten(1, (-1, 2)).mean(2)
 
 
 @cache
 def _articulator(folder: Path, device: torch.device) -> Articulator:
-    model = Articulator()
     try:
-        if json.loads((folder / "speech.json").read_bytes())["version"] > VERSION:
+        if (version := json.loads((folder / "speech.json").read_bytes())["version"]) > VERSION:
             raise TalkingError(f"{folder}: this speech model is from a newer Talking. Upgrade to use it.")
+        model = Articulator(ARCHITECTURES[version])
         model.load_state_dict(load_file(folder / "articulator.safetensors"))
     except (OSError, ValueError, KeyError, TypeError, SafetensorError, RuntimeError) as error:
         raise TalkingError(f"{folder}: the speech model is damaged ({str(error).splitlines()[0]}).") from error
     return model.to(device).eval()
 
 
-def _windows(samples: Iterable[np.ndarray], frames: int) -> Iterator[tuple[np.ndarray, int]]:
+def _windows(samples: Iterable[np.ndarray], frames: int, window: Window) -> Iterator[tuple[np.ndarray, int]]:
     """Overlapping windows of sound, each with how many new frames it settles. Silence pads both ends."""
-    hop, size = WINDOW - 2 * CONTEXT, WINDOW * SAMPLES_PER_FRAME
-    pieces, held = iter(samples), np.zeros(CONTEXT * SAMPLES_PER_FRAME, np.float32)
-    for start in range(0, frames, hop):
+    size = sum(window) * SAMPLES_PER_FRAME
+    pieces, held = iter(samples), np.zeros(window.history * SAMPLES_PER_FRAME, np.float32)
+    for start in range(0, frames, window.hop):
         while len(held) < size:
             held = np.concatenate([held, next(pieces, np.zeros(size, np.float32))])
-        yield held[:size], min(hop, frames - start)
-        held = held[hop * SAMPLES_PER_FRAME :]
+        yield held[:size], min(window.hop, frames - start)
+        held = held[window.hop * SAMPLES_PER_FRAME :]
 
 
 def articulate(
-    samples: Iterable[np.ndarray], frames: int, device: torch.device | str = "cpu", folder: Path | None = None
+    samples: Iterable[np.ndarray],
+    frames: int,
+    device: torch.device | str = "cpu",
+    folder: Path | None = None,
+    window: Window = OFFLINE,
 ) -> Iterator[np.ndarray]:
-    """Pieces of 16 kHz sound to pieces of articulation [n, 4], `frames` in all."""
+    """Pieces of 16 kHz sound to pieces of articulation [n, channels], `frames` in all."""
     device = torch.device(device)
     model = _articulator(folder or speech_folder(), device)
-    for window, count in _windows(samples, frames):
+    for sound, count in _windows(samples, frames, window):
         with torch.inference_mode():
-            outputs = model(hear(whisper.log_mel(torch.from_numpy(window)[None].to(device))))
-        values = outputs[0, CONTEXT : CONTEXT + count].cpu().numpy() * np.array(UNIT, np.float32)
-        values[:, OPENING] = values[:, OPENING].clip(0)
-        yield values
+            mel = whisper.log_mel(torch.from_numpy(sound)[None].to(device))
+            outputs = model(speech_features(mel, model.architecture))
+        yield model.articulation(outputs[0, window.history : window.history + count])

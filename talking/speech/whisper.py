@@ -1,4 +1,4 @@
-"""Whisper's encoder, as the speech model's ears.
+"""Whisper's encoder, whose features the speech model reads.
 
 It is written out here because importing it from transformers takes longer than rendering a short video, and pads every
 input to 30 seconds. A test holds it equal to the original.
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from safetensors import safe_open
 from torch import Tensor, nn
-from torch.nn.functional import gelu, scaled_dot_product_attention
+from torch.nn.functional import gelu, layer_norm, scaled_dot_product_attention
 
 from talking import models
 from talking.media.audio import SPEECH_RATE
@@ -19,6 +19,7 @@ _WIDTH, _HEADS, _BANDS, _FFT, _HOP = 384, 6, 80, 400, 160
 FEATURES = 2 * _WIDTH
 
 
+@cache
 def _mel_filters() -> Tensor:
     """[80, 201] triangles of equal area on Slaney's scale, which is linear to 1 kHz and logarithmic above."""
     mels = np.linspace(0, 15 + 27 * np.log(SPEECH_RATE / 2000) / np.log(6.4), _BANDS + 2)
@@ -28,12 +29,20 @@ def _mel_filters() -> Tensor:
     return torch.tensor(np.array(triangles), dtype=torch.float32)
 
 
-def log_mel(samples: Tensor) -> Tensor:
-    """[batch, samples] to [batch, 80, samples / 160], the same at any recording level down to near silence."""
+def mel_levels(samples: Tensor) -> Tensor:
+    """[batch, samples] to the logarithm of each band's power, [batch, 80, samples / 160]."""
     window = torch.hann_window(_FFT, device=samples.device)
     power = torch.view_as_real(torch.stft(samples, _FFT, _HOP, window=window, return_complex=True)).square().sum(-1)
-    level = (_mel_filters().to(samples) @ power[..., :-1]).clamp_min(1e-15).log10()
-    return (level - level.amax((1, 2), keepdim=True).clamp_min(-6)).clamp_min(-8) / 4 + 1.25
+    return (_mel_filters().to(samples) @ power[..., :-1]).clamp_min(1e-15).log10()
+
+
+def normalised(levels: Tensor) -> Tensor:
+    """`mel_levels` as the encoder takes them, the same at any recording level down to near silence."""
+    return (levels - levels.amax((1, 2), keepdim=True).clamp_min(-6)).clamp_min(-8) / 4 + 1.25
+
+
+def log_mel(samples: Tensor) -> Tensor:
+    return normalised(mel_levels(samples))
 
 
 class _Layer(nn.Module):
@@ -60,13 +69,14 @@ class Encoder(nn.Module):
         self.layers = nn.ModuleList(_Layer() for _ in range(4))
         self.layer_norm = nn.LayerNorm(_WIDTH)
 
-    def forward(self, mel: Tensor) -> Tensor:
-        """[batch, 80, 100 a second] to the second and last layers' outputs, [batch, 50 a second, 768]."""
+    def forward(self, mel: Tensor, layers: tuple[int, ...]) -> Tensor:
+        """[batch, 80, 100 a second] to these `layers`' outputs, counted from 1: [batch, 50 a second, 384 each]."""
         x = gelu(self.conv2(gelu(self.conv1(mel)))).mT
-        x = x + self.embed_positions["weight"][: x.shape[1]]
-        middle = self.layers[1](self.layers[0](x))
-        last = self.layer_norm(self.layers[3](self.layers[2](middle)))
-        return torch.cat([nn.functional.layer_norm(middle, [_WIDTH]), last], -1)
+        x, outputs = x + self.embed_positions["weight"][: x.shape[1]], []
+        for layer in self.layers[: max(layers)]:
+            x = layer(x)
+            outputs.append(self.layer_norm(x) if layer is self.layers[-1] else layer_norm(x, [_WIDTH]))
+        return torch.cat([outputs[number - 1] for number in layers], -1)
 
 
 @cache

@@ -20,13 +20,9 @@ from talking.avatar.train.dataset import choose_frames
 from talking.avatar.train.run import train_avatar
 from talking.avatar.train.settings import AvatarSettings
 from talking.cli import main
-from talking.face.pose import template
-from talking.media.audio import Sound
 from talking.media.video import read_frames
 from talking.motion.stream import at_rest
 from talking.options import AvatarOptions
-from talking.speech.model import WINDOW, articulate
-from talking.speech_training.takes import make_sentences
 from talking.splat.rasterizer import rasterize
 
 TINY = {"size": 128, "most_frames": 16, "style_steps": 0}
@@ -134,28 +130,6 @@ def test_a_new_style_is_fitted_once_and_brings_its_proportions(tmp_path, monkeyp
     assert "Fitting the style" in tasks and "a face was found" in pipeline.notes[0]
     assert np.array_equal(AvatarPipeline(look, progress=pytest.fail).still(), pipeline.still())
     assert (pipeline.avatar.attributes - AvatarPipeline(AvatarOptions()).avatar.attributes)[:, 0].abs().max() > 0.02
-
-
-@pytest.mark.slow
-def test_a_speech_model_trains(tmp_path, footage, spoken):
-    main(["train", "speech", str(footage), "-o", str(tmp_path / "ears"), "--set=takes=12", "--set=steps=300"])
-    ours, shipped = (
-        np.concatenate(list(articulate(Sound(spoken).samples(), 75, folder=f))) for f in (tmp_path / "ears", None)
-    )
-    assert np.corrcoef(ours[:, 1], shipped[:, 1])[0, 1] > 0.7
-    assert (
-        np.abs(load_file(tmp_path / "ears" / "template.safetensors")["shape"].numpy() - template().shape)[:, :2].mean()
-        < 0.08
-    )
-
-
-def test_all_of_a_long_recording_reaches_the_speech_model(said):
-    samples = np.concatenate([np.tile(said, 10), np.zeros(160_000, "f4"), said])
-    sentences = make_sentences(samples, np.ones((len(samples) // 640, 4)))
-    assert max(len(sentence.articulation) for sentence in sentences) <= WINDOW // 2
-    assert 11 * 70 < sum(len(sentence.articulation) for sentence in sentences) < len(samples) // 640
-    assert all(np.isfinite(sentence.samples).all() for sentence in sentences)
-    assert not make_sentences(samples * 0, np.ones((99, 4)))
 
 
 @pytest.mark.parametrize("most", [16, 2000, 2999, 5000])

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.ndimage import binary_dilation, gaussian_filter1d
 
 from talking.avatar.model import Avatar, FrameInputs
+from talking.avatar.train.speaking_style import articulation_gain
 from talking.avatar.train.tracking import TrackedClip, body_in, cut_outs, landmark_confidence, track_crops
 from talking.face import landmarks
 from talking.face.articulation import OPENING, eye_opening, measure
@@ -103,8 +104,8 @@ def prepare(clips: list[Clip], wanted: list[np.ndarray], size: int, work: Path, 
     }
     in_step = np.array([sync.verdict == "match" for sync in syncs])[sources[:, 0]]
     heard_rows = rows([values[only] for values, only in zip(heard, near, strict=True)])
-    articulation_gain = _articulation_gain(articulation[in_step], heard_rows[in_step])
-    parts = pictures, pixels, faces, articulation, rows(expressions), head, body, rig, articulation_gain, emotions
+    gain = articulation_gain(articulation[in_step], heard_rows[in_step])
+    parts = pictures, pixels, faces, articulation, rows(expressions), head, body, rig, gain, emotions
     return Dataset(clips, sources, *parts, reference, other_hair, list(syncs))
 
 
@@ -137,15 +138,6 @@ def _fit_rig(tracks: list[TrackedClip], labels: list[str | None]) -> Rig:
 def _corrected(track: TrackedClip, rig: Rig, expression: np.ndarray) -> np.ndarray:
     faces = rig(track.articulation, expression, np.zeros(len(expression)), track.gaze(rig))
     return faces + gaussian_filter1d(track.faces - faces, 0.6, axis=0, mode="nearest") * landmark_confidence()
-
-
-def _articulation_gain(tracked: np.ndarray, heard: np.ndarray) -> np.ndarray:
-    speaking = heard[:, OPENING] > 0.01
-    if speaking.sum() < 25:
-        return np.ones(4, np.float32)
-    # The square root goes only half way, since a few sentences say little about a person.
-    ratios = np.abs(tracked[speaking]).mean(0) / np.abs(heard[speaking]).mean(0)
-    return np.sqrt(ratios).clip(0.95, 1.2).astype(np.float32)
 
 
 def inner_face(pixels: np.ndarray, size: int) -> np.ndarray:

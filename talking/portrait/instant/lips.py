@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from talking.face import landmarks
-from talking.face.articulation import OPENING, ROUNDING, SPREAD, measure
+from talking.face.articulation import OPENING, ROUNDING, measure
 from talking.face.curves import smoothstep
 from talking.portrait.instant.appearance import Appearance
 from talking.portrait.instant.opening import COLUMNS, LOWER, UPPER, Opening, curve, edges
@@ -12,7 +12,8 @@ from talking.portrait.instant.photo import LUMA, Photo
 
 _SHUT = 0.025  # a narrower gap than this is the line between the lips
 _PAST_CORNERS, _ABOVE, _BELOW = 0.2, 0.17, 0.33  # how far from the lips the skin moves with them
-_PURSED_NARROWING, _LENS_POWER = 0.3, 0.66  # the gap's outline: a power of 0.5 is an ellipse, and 1 a parabola
+_PURSED_NARROWING, _LENS_POWER = 0.46, 0.62  # the gap's outline: a power of 0.5 is an ellipse, and 1 a parabola
+_OWN_GAP_PURSED = 0.75  # how far the photo's own gap gives way to a round one
 
 
 class Lips(Opening):
@@ -38,17 +39,17 @@ class Lips(Opening):
         knots = np.stack(np.broadcast_arrays(nose, top, upper, lower, bottom, chin), 1)
         super().__init__(photo, columns, knots, appearance.softness)
 
-    def knots_for(self, lengths: np.ndarray) -> np.ndarray:
-        """The knots [COLUMNS, 6] for a face whose `measure` is `lengths` [4]."""
+    def knots_for(self, lengths: np.ndarray, pursed: float) -> np.ndarray:
+        """The knots [COLUMNS, 6] for a face whose `measure` is `lengths` [4], and whose `roundness` is `pursed`."""
         change, own = lengths - self._lengths, self.knots[:, LOWER] - self.knots[:, UPPER]
         # Lips that push forward seal at the corners, and leave a rounder hole.
-        pursed = float(smoothstep(change[ROUNDING] - 1.2 * change[SPREAD], -0.03, 0.06))
-        width = (0.97 - _PURSED_NARROWING * pursed) * (0.8 + 0.2 * smoothstep(lengths[OPENING], 0, 0.08))
+        width = (0.94 - _PURSED_NARROWING * pursed) * (0.8 + 0.2 * smoothstep(lengths[OPENING], 0, 0.08))
         inside = (1 - np.square(self.across / width)).clip(0)
         lens = gaussian_filter1d(inside**_LENS_POWER, 0.25 * self._smoothing)
         if self.parted:
             share = max(lengths[OPENING], 0) / self._lengths[OPENING]
             gap = own * min(share, 1) + lens * max(change[OPENING], 0)
+            gap += _OWN_GAP_PURSED * pursed * (lens * max(lengths[OPENING], 0) - gap)
             # The shadow where they meet, which this photo lacks.
             gap = np.maximum(gap, np.minimum(own, 0.006 + self._softness))
         else:

@@ -17,6 +17,7 @@ _CROWN_HEIGHT = 0.125  # a gap up to this high shows only the upper teeth
 _USUAL_WIDTH, _BITE_BELOW_LIP = 0.58, 0.031  # the mouth that the rows were drawn for, and where they meet in it
 _JAW_SHARE, _LOWER_ROW_LIGHT = 0.52, 0.66  # of the lips' gap, and of the upper row's light
 _UPPER_SHADOW, _LOWER_SHADOW = 0.62, 0.3  # the light that each lip takes from what is just behind it
+_PURSED_SHADE = 0.75  # lips that push forward leave the teeth in the dark
 
 
 class Mouth:
@@ -85,7 +86,7 @@ class Mouth:
         on_jaw *= smoothstep(lower - split, 0.03, 0.07)
         return (colour * on_skull[..., None]).astype(np.float32), (colour * on_jaw[..., None]).astype(np.float32)
 
-    def paint(self, gap: Gap, u: np.ndarray, v: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    def paint(self, gap: Gap, u: np.ndarray, v: np.ndarray, lengths: np.ndarray, pursed: float) -> np.ndarray:
         """The colours [h, w, 3] in a gap whose pixels lie at `u`, `v` [h, w] on the skull."""
         change, lips = lengths - self._lengths, self._lips
         on_jaw = v - np.float32(0.5 * change[JAW] + 0.25 * change[OPENING])
@@ -110,6 +111,7 @@ class Mouth:
             shadowed = float(smoothstep(-change[OPENING] / self._lengths[OPENING], 0, 0.6))
             light += upper[..., 3] * (1 - light) * (1 - shadowed * smoothstep(height, 0.09, 0.035))
             grain += upper[..., 3] * (1 - grain)
+        light *= 1 - _PURSED_SHADE * pursed**2
         return (self._throat + light[..., None] * (colour - self._throat)) * grain[..., None]
 
 

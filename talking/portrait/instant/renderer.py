@@ -7,6 +7,7 @@ import numpy as np
 
 from talking.face.articulation import measure
 from talking.face.classifier import wears_sunglasses
+from talking.face.rig import roundness
 from talking.portrait.instant.appearance import Appearance
 from talking.portrait.instant.background import composite, separate
 from talking.portrait.instant.drawn_eyes import DrawnEye, drawn_eyes
@@ -66,12 +67,12 @@ class WarpRenderer:
         sources: np.ndarray = cv2.resize(cv2.transform(offsets, np.diag(self._cell)), self._size)
         sources += self._indices
 
-        patches, lengths = [], measure(face)
-        if shown := self._lips.warp(sources, self._lips.knots_for(lengths)):
+        patches, lengths, pursed = [], measure(face), roundness(face)
+        if shown := self._lips.warp(sources, self._lips.knots_for(lengths, pursed)):
             box, gap = shown
             cells = (self._indices[box] + 0.5) / self._cell - 0.5
             skull = sample(self._nodes - head, cells[..., 0], cells[..., 1])
-            patches.append((box, gap.alpha, self._mouth.paint(gap, skull[..., 0], skull[..., 1], lengths)))
+            patches.append((box, gap.alpha, self._mouth.paint(gap, skull[..., 0], skull[..., 1], lengths, pursed)))
         for eye in self._eyes:
             if shown := eye.warp(sources, eye.knots_for(face)):
                 patches += [(shown[0], *layer) for layer in eye.paint(shown[1], face)]

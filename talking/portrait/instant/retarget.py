@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from talking.face.articulation import JAW, OPENING, measure
+from talking.face.articulation import JAW, OPENING, measure, pursing
 from talking.face.curves import smoothstep
 from talking.face.expressions import ACTIONS, action_fields, action_strengths
 from talking.face.reading import read_strengths
@@ -13,6 +13,7 @@ _WIDEST = 0.24  # what the opening tends to, however loud the shout
 _JAW_WITH_OPENING = 0.22  # more of the opening comes from the jaw, or the upper lip would curl off the teeth
 _BROADEST_SMILE = 1.2
 _RELAXED_SMILE = 0.3  # the share that a photo's smile loses: nobody holds a grin for the camera while they talk
+_PURSED_SMILE = 0.6  # the share that any smile loses while the lips push forward
 _BROW_RANGE = 0.7  # any higher needs folds, which a warp cannot make
 _SMILE, _FROWN, _LIFT = map(ACTIONS.index, ("smile", "frown", "lift"))
 
@@ -25,6 +26,7 @@ def faces_for(face: np.ndarray, motion: Motion) -> np.ndarray:
     wanted[happy, _SMILE] *= 0.92 - 0.17 * smile
     wanted[~happy, _SMILE] -= np.where(given[~happy], 1.1, _RELAXED_SMILE) * smile
     wanted[given & ~happy, _FROWN] += 0.4 * smile
+    wanted[:, _SMILE] -= _PURSED_SMILE * pursing(motion.articulation) * (wanted[:, _SMILE] + smile).clip(0)
     wanted[:, _LIFT] *= _BROW_RANGE
     articulation = motion.articulation.copy()
     articulation[:, OPENING] = _WIDEST * np.tanh(articulation[:, OPENING] * 1.08 / _WIDEST)
