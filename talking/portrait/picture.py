@@ -9,6 +9,7 @@ from PIL import Image
 from talking.errors import TalkingError
 from talking.face.articulation import OPENING, SPREAD, measure
 from talking.face.classifier import mouth_covered, wears_sunglasses
+from talking.face.landmarks import LIPS
 from talking.face.mesh import face_size
 from talking.face.pose import to_face_space
 from talking.face.tracker import SMALLEST_FACE, choose_face, quarter_turns, search_still
@@ -77,6 +78,9 @@ def find_portrait(image: PathLike, four_k: bool = False, face: int | None = None
     notes += [f"{note} --face N chooses another." for note in choice] if face is None else choice
     if face_size(mesh.points) < SMALLEST_FACE:
         raise TalkingError(f"{image}: the face is under {SMALLEST_FACE} pixels high. Use a larger or closer picture.")
+    lips = mesh.points[LIPS, :2]
+    if (lips < 0).any() or (lips > pixels.shape[1::-1]).any():
+        raise TalkingError(f"{name}: the picture's edge cuts off the mouth. Both lips must show.")
     lengths = measure(to_face_space(mesh.points)[0])
     if lengths[OPENING] > max(_WIDE_OPEN, _ROUNDER_THAN_A_LAUGH * lengths[SPREAD]):
         raise TalkingError(f"{name}: the mouth is too wide open to be shut. Use a picture with it shut or smiling.")

@@ -96,3 +96,12 @@ def test_a_covered_mouth_is_refused(renderers, portrait_of, thing):
 def test_a_wide_open_mouth_with_its_tongue_is_refused(shared, portrait_of):
     with pytest.raises(TalkingError, match="too wide open"):
         portrait_of(frame_of(shared / "footage/voxceleb2/unnamed_Talking-F_00015", 20))
+
+
+def test_a_mouth_past_the_edge_is_refused_but_not_a_chin(example, tmp_path):
+    whole = find_portrait(example)
+    for name, lowest in (("chin", 18), ("mouth", 0)):  # the points under the lower lip and on top of the upper
+        Image.fromarray(whole.pixels[: round(whole.points[lowest, 1]) + 6]).save(tmp_path / f"{name}.png")
+    assert not find_portrait(tmp_path / "chin.png").notes
+    with pytest.raises(TalkingError, match="edge cuts off the mouth"):
+        find_portrait(tmp_path / "mouth.png")

@@ -84,7 +84,7 @@ def test_the_seed_and_the_prompt_set_the_motion(example, speech, tmp_path):
 
 def test_sizes(example, speech, tmp_path):
     large = tmp_path / "large.jpg"
-    Image.open(example).resize((4200, 4200)).crop((0, 0, 4200, 3150)).save(large)
+    Image.open(example).resize((4200, 4200)).crop((0, 1050, 4200, 4200)).save(large)
     assert plan_portrait(large, speech(0.2), engine="instant").portrait.pixels.shape == (1440, 1920, 3)
     own_detail = plan_portrait(large, speech(0.2), engine="instant", four_k=True)
     assert (own_detail.portrait.pixels.shape, own_detail.notes) == ((2880, 3840, 3), ())
