@@ -28,7 +28,7 @@ class GestureModel(NamedTuple):
 
 @cache
 def load_gestures(folder: Path) -> GestureModel:
-    """A speech model whose footage was too short to learn gestures from has none, and moves as the shipped one does."""
+    """A speech model of version 1 has none, and moves as the shipped one does."""
     path = folder / GESTURES_FILE if (folder / GESTURES_FILE).exists() else PRESETS / "speech" / GESTURES_FILE
     try:
         model = GestureModel(**load_file(path))

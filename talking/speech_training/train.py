@@ -12,16 +12,20 @@ import torch
 from safetensors.numpy import save_file as save_arrays
 from safetensors.torch import save_file
 
+from talking.face.articulation import OPENING
 from talking.face.pose import TEMPLATE_FILE, template
-from talking.files import PathLike, replacing
+from talking.files import PathLike, replacing, speech_folder
 from talking.footage.clips import find_videos, recipe_of, track_clips
 from talking.models import processes
+from talking.motion.gesture_model import GESTURES_FILE, load_gestures
+from talking.motion.prosody import frame_energies
 from talking.options import Train
 from talking.progress import Progress, silent
 from talking.speech import whisper
-from talking.speech.model import ARCHITECTURES, VERSION, Architecture, speech_features
-from talking.speech_training.corpus import Corpus, synchronised_recordings
+from talking.speech.model import ARCHITECTURES, VERSION, Architecture, articulate, speech_features
+from talking.speech_training.corpus import Corpus, Recording, synchronised_recordings
 from talking.speech_training.examples import make_example
+from talking.speech_training.gestures import SHORTEST_STRETCH, Stretch, fit_gestures
 from talking.speech_training.lip_shapes import fit_lip_shapes
 from talking.speech_training.module import SpeechModule, example_type
 from talking.speech_training.settings import SpeechSettings
@@ -54,6 +58,12 @@ def _examples(
     return torch_in_order(example, range(first, settings.takes))
 
 
+def _stretches(recordings: Sequence[Recording]) -> Iterator[Stretch]:
+    for samples, points, _ in (each for each in recordings if len(each.points) >= SHORTEST_STRETCH):
+        heard = np.concatenate(list(articulate([samples], len(points), processes().device)))
+        yield Stretch(points, heard[:, OPENING], np.fromiter(frame_energies([samples]), float))
+
+
 def train_speech(
     footage: Sequence[PathLike],
     output: PathLike,
@@ -62,7 +72,7 @@ def train_speech(
     report: Callable[[str], None] = print,
     overwrite: bool = False,
 ) -> Path:
-    """Write a speech model to the folder `output`, with the face template in use and lip shapes from the footage."""
+    """Write a speech model to the folder `output`, with the face template in use; all else is from the footage."""
     output = claim_result(Path(output) / "speech.json", overwrite).parent
     videos, every = find_videos(footage), settings.hold_out_every
     first_version = not overwrite and (Path(f"{output.resolve()}.work") / _EXAMPLE_FILES[1]).exists()
@@ -87,13 +97,18 @@ def train_speech(
     train(module, settings.steps, work, settings.seed, progress)
     if processes().is_main_process:
         about = {"version": version, **asdict(settings), "clips": used, "held_out": [v.name for v in held_out]}
+        if not (gestures := fit_gestures(_stretches(recordings))):
+            report("Gestures need a minute of footage in stretches of 4 s or more, so the ones in use are kept.")
         with (  # all are written before any takes its place
             replacing(output / "speech.json") as listing,
             replacing(output / TEMPLATE_FILE) as face,
+            replacing(output / GESTURES_FILE) as motion,
             replacing(output / "articulator.safetensors") as weights,
         ):
             listing.write_text(json.dumps(about, indent=1) + "\n")
             save_arrays(template()._replace(lip_shapes=shapes)._asdict(), face)
+            kept = (gestures or load_gestures(speech_folder()))._asdict()
+            save_arrays({name: np.ascontiguousarray(values) for name, values in kept.items()}, motion)
             save_file(module.finished().state_dict(), weights)
     return output
 

@@ -9,11 +9,13 @@ from safetensors.numpy import load_file
 from talking import TalkingError
 from talking.face.articulation import OPENING, measure
 from talking.face.pose import template
+from talking.files import PRESETS
 from talking.footage.clips import track_clip
 from talking.footage.sync import correlation
 from talking.media.audio import Sound
 from talking.media.video import read_frames
 from talking.media.writer import write_video
+from talking.motion.gesture_model import load_gestures
 from talking.progress import silent
 from talking.speech.model import articulate
 from talking.speech_training.corpus import LONGEST_SENTENCE, make_sentences, synchronised_recordings
@@ -35,6 +37,14 @@ def test_a_speech_model_trains_and_keeps_the_face_that_avatars_are_laid_on(tmp_p
     stored = load_file(folder / "template.safetensors")
     assert np.array_equal(stored["shape"], template().shape) and np.array_equal(stored["speech"], template().speech)
     assert stored["lip_shapes"].shape == (4, 478, 3)
+    assert load_file(folder / "gestures.safetensors")["tracks"].shape[1] == 9
+
+
+@pytest.mark.slow
+def test_gestures_come_from_natural_speakers_footage(tmp_path, shared):
+    speakers = sorted((shared / "footage/hdtf").iterdir())[:12]
+    folder = train_speech(speakers, tmp_path / "model", SpeechSettings(takes=2, steps=2))
+    assert 1500 <= load_gestures(folder).ends[-1] < load_gestures(PRESETS / "speech").ends[-1]
 
 
 @pytest.mark.slow
