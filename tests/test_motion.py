@@ -72,7 +72,7 @@ def test_an_hour_of_silence_blinks_breathes_and_sways_calmly_without_a_loop():
 @pytest.mark.parametrize("liveliness", [1, 2])
 def test_a_speaking_head_is_as_quick_as_a_real_one_and_neither_jumps_nor_drifts(speech, liveliness):
     motion = moved(*speech, liveliness=liveliness)
-    assert 11 < pace(motion).mean() < 20 * liveliness and pace(motion).max() < 130 * liveliness
+    assert 17 < pace(motion).mean() < 26 * liveliness and pace(motion).max() < 150 * liveliness
     assert (np.degrees(np.abs(motion.turn)) <= MAX_TURN).all()
     assert np.degrees(np.abs(motion.turn[-5000:].mean(0) - motion.turn[:5000].mean(0))).max() < 1
 
@@ -124,7 +124,7 @@ def test_gestures_are_learned_from_a_speaker_who_nods_and_blinks(speech):
 @pytest.mark.slow
 def test_tracked_in_their_videos_both_engines_move_as_real_speakers_do(shared, tmp_path):
     videos = [sorted((shared / "footage" / corpus).glob("*/*.mp4")) for corpus in ("lrs3", "voxceleb2")]
-    clips = [clip for clip in map(track_clip, [*videos[0][::8], *videos[1][::3]]) if clip.found.all()]
+    clips = [clip for clip in map(track_clip, [*videos[0][::4], *videos[1][::2]]) if clip.found.all()]
     output, scores = tmp_path / "out.mp4", {"real": [motion_scores(clip.points) for clip in clips]}
     for engine, render in {
         "avatar": lambda audio, seed: talking.render_avatar(audio, output, size=320, seed=seed),

@@ -23,7 +23,7 @@ _MIRROR = np.array([1, -1, -1, -1, 1, 1, 1, -1, 1])
 FADE, SHORTEST_PLAY = 16, 40  # frames of a crossfade, and of a stretch before a new phrase may end it
 _STRESS_GAIN = 3.5  # a regression gives the mean of nods that come or do not; one that comes is this much larger
 _TEMPO_SPREAD = 0.12  # of the logarithm, from one stretch to the next
-_CALM_TEMPO, _CALM_SIZE = 0.4, 0.45  # in silence
+_CALM_TEMPO, _CALM_SIZE = 0.4, 0.35  # in silence
 _ONSET_LAG, _CALMING_LAG = 3, 14  # frames
 _BLINK_REST = 10  # frames after a blink in which no other starts
 _EARLY_BLINK = 0.6  # a pause brings a blink forward by this share of the usual interval
@@ -104,7 +104,8 @@ class Gestures:
     def _frame(self, opening: float, energy: float, values: list[float]) -> np.ndarray:
         """A pose, and then the blink: [CHANNELS + 1]."""
         manner, (features, phase) = Manner(*values), self._prosody(opening, energy)
-        activity = float(np.hypot(self._onset(phase == SPEAKING), self._calming(phase == SPEAKING)) / np.sqrt(2))
+        # Quick to rise, and slow to fall.
+        activity = float(1 - (1 - self._onset(phase == SPEAKING)) * (1 - self._calming(phase == SPEAKING)))
         pose = self._replay(phase, manner.tempo * (_CALM_TEMPO + (1 - _CALM_TEMPO) * activity))
         pose[:LIDS] *= manner.size * (_CALM_SIZE + (1 - _CALM_SIZE) * activity)
         pose += manner.stress * _STRESS_GAIN * features @ self._model.response

@@ -24,7 +24,7 @@ _CUT_DEGREES = 8  # in one frame; no head is so quick
 _BLINK_DEPTH, _BEFORE_SHUT, _AFTER_SHUT = 0.3, 2, 4  # the least that counts, and frames
 _RESTING_BROWS = 0.25  # the quantile of their height; brows rise more than they fall
 _LEAST_GLANCE = 0.004  # in face space; less is the tracker's noise
-_LIVELY_QUANTILE, _LEVELLING = 0.8, 0.6  # every speaker is taken this far towards the size of a lively one's motion
+_LIVELY_QUANTILE, _LEVELLING = 0.95, 0.7  # every speaker is taken this far towards the size of a lively one's motion
 _BODY_SHARE = 0.5  # of the neck's motion, which is the shoulders'; the rest is the neck's own bending
 _FAST_FRAMES, _RIDGE = 20, 5.0  # stress predicts only what is faster than this
 
