@@ -11,14 +11,15 @@ from talking.avatar.pipeline import AvatarPipeline
 from talking.avatar.style.teacher import Exemplar
 from talking.avatar.train.losses import style_statistics
 from talking.evaluation.avatars import evaluate
-from talking.evaluation.lips import OFFSETS, lip_scores, tracked_opening
+from talking.evaluation.lips import OFFSETS, corpus_scores, lip_scores, tracked_lengths, tracked_opening
 from talking.face.articulation import SPREAD, measure
 from talking.face.pose import to_face_space
 from talking.face.tracker import main_face
 from talking.files import speech_folder
-from talking.footage.clips import track_clip
+from talking.footage.clips import find_videos, track_clip, track_clips
 from talking.media.images import read_image
 from talking.options import AvatarOptions
+from talking.speech.model import LIVE, OFFLINE, articulate
 from talking.speech_training import sounds
 
 pytestmark = pytest.mark.slow
@@ -39,6 +40,23 @@ def strangers(shared):
 @pytest.fixture(scope="module")
 def plain_correlation(rendered, strangers):
     return np.mean([lip_scores(rendered(clip.path), clip).correlation for clip in strangers])
+
+
+def test_lips_follow_natural_speech(shared, tmp_path):
+    """On a part of the test set; benchmarks/lips.py measures all of it. Version 1 had 0.5 and 0.4."""
+    clips = track_clips(find_videos([shared / "footage/lrs3"])[::8])[0]
+
+    def predicted(window):
+        return [np.concatenate(list(articulate(c.sound.samples(), c.sound.frames, window=window))) for c in clips]
+
+    whole = predicted(OFFLINE)
+    scores, live = corpus_scores(whole, clips), corpus_scores(predicted(LIVE), clips)
+    videos = (talking.render_avatar(clip.path, tmp_path / "out.mp4", size=256).path for clip in clips[::2])
+    drawn = corpus_scores([tracked_lengths(video) for video in videos], clips[::2])
+    print(f"\npredicted {scores}\nlive {live}\nrendered, every other clip {drawn}")
+    assert scores.opening >= 0.6 and scores.width >= 0.5 and live.opening >= scores.opening - 0.03
+    assert drawn.opening >= corpus_scores(whole[::2], clips[::2]).opening - 0.03
+    assert 0.6 <= drawn.width_variation <= 1.4
 
 
 @pytest.mark.parametrize("subject", ["ravdess-05", "grid-s1"])

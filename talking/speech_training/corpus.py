@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import find_objects, label, maximum_filter1d, uniform_filter1d
+from scipy.ndimage import find_objects, grey_closing, label, maximum_filter1d, uniform_filter1d
 
 from talking.errors import TalkingError
 from talking.face.articulation import CONSONANTS, OPENING, measure
@@ -23,7 +23,7 @@ LONGEST_SENTENCE = 5 * FPS
 # The usual speaker among HDTF's: the deviation of each length while speaking, and for the opening its root mean square.
 USUAL_SIZE = np.array([0.022, 0.082, 0.019, 0.035])
 _MOST_GAIN = 2
-_NEAR_SPEECH = 9  # frames
+_NEAR_SPEECH, _LONGEST_BREATH = 9, 25  # frames
 _UNCONFIRMED = "there is too little speech to tell whether sound and lips match"
 
 
@@ -102,6 +102,9 @@ def make_sentences(samples: np.ndarray, articulation: np.ndarray) -> list[Senten
     """A recording, cut at its quietest moments into pieces of a few seconds. Silent pieces are left out."""
     frames, spoken = samples.reshape(len(articulation), SAMPLES_PER_FRAME), spoken_frames(samples)
     loudness = uniform_filter1d(np.square(frames).mean(1), 5)
+    # People keep their lips parted through a breath. In a longer silence they fidget, and the mouth learns to rest.
+    speaking = grey_closing(spoken, _LONGEST_BREATH, mode="constant") | spoken
+    articulation = articulation * uniform_filter1d(maximum_filter1d(speaking * 1.0, _NEAR_SPEECH), 3)[:, None]
 
     def pieces(start: int, stop: int) -> list[slice]:
         if stop - start <= LONGEST_SENTENCE:
@@ -114,10 +117,8 @@ def make_sentences(samples: np.ndarray, articulation: np.ndarray) -> list[Senten
 
 
 def _sentence(samples: np.ndarray, articulation: np.ndarray, spoken: np.ndarray) -> Sentence:
-    # People breathe and fidget in silence, which sound cannot predict; there the mouth learns to rest.
-    near_speech = uniform_filter1d(maximum_filter1d(spoken.astype(float), _NEAR_SPEECH), 3)
     first, last = np.flatnonzero(spoken)[[0, -1]]
-    return Sentence(samples / sounds.level(samples), articulation * near_speech[:, None], first, last + 1)
+    return Sentence(samples / sounds.level(samples), articulation, first, last + 1)
 
 
 class Corpus:

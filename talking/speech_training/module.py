@@ -17,7 +17,7 @@ _WEIGHTS = (0.5, 2, 0.5, 0.7, 0, 0, *[0.15] * 4)  # of each channel's error
 _CONSONANT_WEIGHT = 0.15
 # Where the lips meet, the aim is below zero, so that an unsure answer still shuts them. It matters most for p, b and m,
 # so each of these has two values: elsewhere, and there. Openings are in units.
-_SHUT_BELOW, _SHUT_AIM, _SHUT_WEIGHT = (0.15, 0.3), (-0.1, -0.25), (0.7, 2.7)
+_SHUT_BELOW, _SHUT_AIM, _SHUT_WEIGHT = (0.15, 0.3), (-0.07, -0.2), (0.4, 1.6)
 _HABIT = 0.6  # this share of a piece's mean error is put down to its speaker, and forgiven
 _MOST_GAIN = 1.5
 

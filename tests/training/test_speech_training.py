@@ -96,6 +96,13 @@ def test_lip_shapes_hold_what_the_lengths_leave_out():
     assert np.abs(measure(face.lip_shapes)).max() < 1e-4
 
 
+def test_the_lips_stay_parted_through_a_breath_and_rest_in_a_long_silence():
+    voice = np.random.default_rng(0).normal(size=20 * 640)
+    samples = np.r_[voice, np.zeros(15 * 640), voice, np.zeros(40 * 640), voice]
+    (sentence,) = make_sentences(samples, np.ones((115, 4)))
+    assert sentence.articulation[:55].min() == pytest.approx(1) and np.abs(sentence.articulation[62:88]).max() < 1e-6
+
+
 def test_all_of_a_long_recording_reaches_the_speech_model(said):
     samples = np.concatenate([np.tile(said, 10), np.zeros(160_000, "f4"), said])
     sentences = make_sentences(samples, np.ones((len(samples) // 640, 4)))
