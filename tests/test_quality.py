@@ -43,8 +43,8 @@ def plain_correlation(rendered, strangers):
 
 
 def test_lips_follow_natural_speech(shared, tmp_path):
-    """On a part of the test set; benchmarks/lips.py measures all of it. Version 1 had 0.5 and 0.4."""
-    clips = track_clips(find_videos([shared / "footage/lrs3"])[::8])[0]
+    """On a part of the test set; benchmarks/lips.py measures all of it."""
+    clips = track_clips(find_videos([shared / "footage/voxceleb2"])[::4])[0]
 
     def predicted(window):
         return [np.concatenate(list(articulate(c.sound.samples(), c.sound.frames, window=window))) for c in clips]
@@ -54,7 +54,7 @@ def test_lips_follow_natural_speech(shared, tmp_path):
     videos = (talking.render_avatar(clip.path, tmp_path / "out.mp4", size=256).path for clip in clips[::2])
     drawn = corpus_scores([tracked_lengths(video) for video in videos], clips[::2])
     print(f"\npredicted {scores}\nlive {live}\nrendered, every other clip {drawn}")
-    assert scores.opening >= 0.6 and scores.width >= 0.5 and live.opening >= scores.opening - 0.03
+    assert scores.opening >= 0.74 and scores.width >= 0.5 and live.opening >= scores.opening - 0.03
     assert drawn.opening >= corpus_scores(whole[::2], clips[::2]).opening - 0.03
     assert 0.6 <= drawn.width_variation <= 1.4
 
