@@ -72,7 +72,7 @@ def test_an_hour_of_silence_blinks_breathes_and_sways_calmly_without_a_loop():
 @pytest.mark.parametrize("liveliness", [1, 2])
 def test_a_speaking_head_is_as_quick_as_a_real_one_and_neither_jumps_nor_drifts(speech, liveliness):
     motion = moved(*speech, liveliness=liveliness)
-    assert 17 < pace(motion).mean() < 26 * liveliness and pace(motion).max() < 150 * liveliness
+    assert 17 < pace(motion).mean() < 26 * liveliness and pace(motion).max() < 180 * liveliness
     assert (np.degrees(np.abs(motion.turn)) <= MAX_TURN).all()
     assert np.degrees(np.abs(motion.turn[-5000:].mean(0) - motion.turn[:5000].mean(0))).max() < 1
 

@@ -25,6 +25,7 @@ _BLINK_DEPTH, _BEFORE_SHUT, _AFTER_SHUT = 0.3, 2, 4  # the least that counts, an
 _RESTING_BROWS = 0.25  # the quantile of their height; brows rise more than they fall
 _LEAST_GLANCE = 0.004  # in face space; less is the tracker's noise
 _LIVELY_QUANTILE, _LEVELLING = 0.95, 0.7  # every speaker is taken this far towards the size of a lively one's motion
+_TOP_SPEED = 5  # times a lively speaker's mean, so that a still one's rare start is not enlarged to a jerk
 _BODY_SHARE = 0.5  # of the neck's motion, which is the shoulders'; the rest is the neck's own bending
 _FAST_FRAMES, _RIDGE = 20, 5.0  # stress predicts only what is faster than this
 
@@ -84,11 +85,10 @@ def _levelled(tracks: list[np.ndarray]) -> list[np.ndarray]:
     """One video is made of many speakers' motion, so none may be far stiller or wilder than the rest."""
     tracks = [track.copy() for track in tracks]
     for channels in (np.r_[TURN, SHIFT], [BROWS], [LIDS]):
-        sizes = np.array(
-            [np.linalg.norm(np.diff(track[:, channels], axis=0), axis=1).mean() + 1e-9 for track in tracks]
-        )
-        for track, gain in zip(tracks, np.quantile(sizes, _LIVELY_QUANTILE) / sizes, strict=True):
-            track[:, channels] *= gain**_LEVELLING
+        speeds = [np.linalg.norm(np.diff(track[:, channels], axis=0), axis=1) + 1e-9 for track in tracks]
+        lively = np.quantile([speed.mean() for speed in speeds], _LIVELY_QUANTILE)
+        for track, speed in zip(tracks, speeds, strict=True):
+            track[:, channels] *= min((lively / speed.mean()) ** _LEVELLING, _TOP_SPEED * lively / speed.max())
     return tracks
 
 

@@ -16,7 +16,7 @@ from talking.threads import CORES, in_order
 
 _WORKERS = min(CORES, 6)  # more would only wait for the encoder, each with frames in hand
 # Tilt and sway slide the outline over a background that the photo does not show; a nod or a turn hardly does.
-_TURN_RANGE, _SHIFT_RANGE = np.array([1, 1, 0.7]), 0.5
+_TURN_RANGE, _SHIFT_RANGE = np.array([1, 1.2, 0.7]), 0.5
 _SMILE_OPENING = 0.75  # the share of a photo's open mouth that a happy still keeps
 _SECONDS_A_FRAME, _SECONDS_A_MEGAPIXEL = 0.009, 0.024  # on one core, with encoding
 
