@@ -17,7 +17,7 @@ _CROWN_HEIGHT = 0.125  # a gap up to this high shows only the upper teeth
 _USUAL_WIDTH, _BITE_BELOW_LIP = 0.58, 0.031  # the mouth that the rows were drawn for, and where they meet in it
 _JAW_SHARE, _LOWER_ROW_LIGHT = 0.52, 0.66  # of the lips' gap, and of the upper row's light
 _UPPER_SHADOW, _LOWER_SHADOW = 0.62, 0.3  # the light that each lip takes from what is just behind it
-_PURSED_SHADE = 0.75  # lips that push forward leave the teeth in the dark
+_PURSED_SHADE = 0.88  # lips that push forward leave the teeth in the dark
 
 
 class Mouth:
