@@ -53,12 +53,14 @@ def synchronised_recordings(clips: Sequence[Clip], progress: Progress) -> tuple[
     synced: list[tuple[Clip, Sync]] = []
     for own in reporting(speakers.values(), "Synchronising", len(speakers), progress):
         synced += [(clip, sync) for clip, (_, sync) in zip(own, synchronise(own), strict=True)]
+    # A few seconds of footage in all are too little for a verdict, and then have the benefit of the doubt.
+    kept = "match" if any(sync.verdict == "match" for _, sync in synced) else "unconfirmed"
     notes = [
         f"Left out {len(names)} of {len(clips)} clips, in which {cause}: {listed(names)}."
         for verdict, cause in (("mismatch", MISMATCH), ("unconfirmed", _UNCONFIRMED))
-        if (names := [str(clip.path) for clip, sync in synced if sync.verdict == verdict])
+        if verdict != kept and (names := [str(clip.path) for clip, sync in synced if sync.verdict == verdict])
     ]
-    matched = [(clip, sync.offset) for clip, sync in synced if sync.verdict == "match"]
+    matched = [(clip, sync.offset) for clip, sync in synced if sync.verdict == kept]
     runs = [(clip.path.parent, *run) for clip, offset in matched for run in _runs(clip, offset)]
     if not runs:
         raise TalkingError(" ".join(["No clip shows a face speaking its sound for half a second.", *notes]))
@@ -68,7 +70,8 @@ def synchronised_recordings(clips: Sequence[Clip], progress: Progress) -> tuple[
     # A speaker counts by the root of their footage's length, so that one with an hour of it does not drown the rest.
     total = sum(np.sqrt(count) for count in frames.values())
     recordings = [Recording(s, points, len(points) / np.sqrt(frames[speaker]) / total) for speaker, s, points in runs]
-    notes.append(f"Learning from {len(matched)} of {len(clips)} clips, in {len(frames)} folders.")
+    doubt = "" if kept == "match" else f", although {_UNCONFIRMED}"
+    notes.append(f"Learning from {len(matched)} of {len(clips)} clips, in {len(frames)} folders{doubt}.")
     return recordings, len(matched), notes
 
 
