@@ -14,6 +14,7 @@ JAW, OPENING, ROUNDING, SPREAD, SEALED, TUCKED, FIRST_LIP_SHAPE = range(7)
 LENGTHS, CONSONANTS = SEALED, slice(SEALED, FIRST_LIP_SHAPE)
 _MIDDLE = slice(4, 7)
 _PURSING = (0.015, 0.055)
+_WIDE_OPEN, _PURSED_WHEN_WIDE = (0.05, 0.12), 0.4  # a tall, round hole looks like surprise, not like speech
 
 
 def measure(faces: np.ndarray) -> np.ndarray:
@@ -31,7 +32,8 @@ def measure(faces: np.ndarray) -> np.ndarray:
 
 def pursing(articulation: np.ndarray) -> np.ndarray:
     """How far the lips push forward, as for "oo" and "w": [...] from 0 to 1. They grow tall and narrow."""
-    return np.interp(articulation[..., ROUNDING] - articulation[..., SPREAD], _PURSING, [0, 1])
+    pursed = np.interp(articulation[..., ROUNDING] - articulation[..., SPREAD], _PURSING, [0, 1])
+    return pursed * np.interp(articulation[..., OPENING], _WIDE_OPEN, [1, _PURSED_WHEN_WIDE])
 
 
 def articulation_of(faces: np.ndarray, with_opening: np.ndarray) -> np.ndarray:
