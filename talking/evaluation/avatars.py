@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 
 import cv2
@@ -23,6 +24,8 @@ from talking.face.matte import grow, polygon
 from talking.face.tracker import FaceTracker
 from talking.files import PathLike, output_file
 from talking.footage.clips import Clip, find_videos, track_clip
+from talking.footage.crops import head_regions
+from talking.footage.room import find_room
 from talking.footage.sync import lip_opening
 from talking.media.audio import Sound
 from talking.media.images import warp
@@ -65,13 +68,34 @@ def evaluate(
     together = LipScores(
         np.mean([score.by_offset for score in lips], 0), float(np.mean([score.size for score in lips]))
     )
-    means["sharpness"] = means.pop("gradient") / means.pop("real_gradient")
+    for name in ("sharpness", "hair_sharpness"):
+        means[name] /= means.pop(f"real_{name}") + 1e-9
     means |= {"lip_correlation": together.correlation, "lip_offset": together.offset, "lip_size": together.size}
     return {**{name: round(value, 3) for name, value in means.items()}, "frames": len(scores["psnr"]), "still": source}
 
 
 def _over_white(premultiplied: np.ndarray) -> np.ndarray:
     return np.minimum(premultiplied[..., :3].astype(int) + 255 - premultiplied[..., 3:], 255).astype(np.uint8)
+
+
+def _psnr(image: np.ndarray, real: np.ndarray) -> float:
+    return float(-10 * np.log10(np.square(image / 255 - real / 255).mean() + 1e-10))
+
+
+def _parts(points: np.ndarray, person: np.ndarray) -> dict[str, np.ndarray]:
+    """Masks [size, size] of the real frame, from its `points` [478, 3] and its `person`."""
+    margin = len(person) / 100
+    face, lips, *eyes = (
+        polygon(points[part], person.shape) for part in (landmarks.OVAL, landmarks.LIPS, *landmarks.EYES)
+    )
+    above_chin = np.arange(len(person))[:, None] < points[landmarks.CHIN, 1]
+    return {
+        "person": grow(person, margin),  # with the outline, on both of its sides
+        "face": face,
+        "mouth": grow(lips, 2 * margin),
+        "features": grow(np.any([lips, *eyes], 0), margin),
+        "hair": grow(person, -2 * margin) & ~grow(face, margin) & above_chin,
+    }
 
 
 def _baseline(avatar: Avatar, clips: list[Path], named: PathLike | None) -> tuple[tuple[np.ndarray, np.ndarray], str]:
@@ -104,8 +128,9 @@ def _compare(
     pictures = np.array(list(cut_outs(clip, size, clip.found)))
     inputs, seen = reenact(renderer.avatar, clip, clip.found, pictures, by_ear=True)
     tracker, tracked = FaceTracker(), np.full_like(clip.points, np.nan)
-    for at, picture, points, straight in zip(
-        np.flatnonzero(clip.found), pictures, seen.pixels[clip.found], renderer.play([inputs]), strict=True
+    room, regions = find_room(clip, size), compress(zip(clip.frames(), head_regions(clip), strict=True), clip.found)
+    for at, picture, points, straight, (frame, region) in zip(
+        np.flatnonzero(clip.found), pictures, seen.pixels[clip.found], renderer.play([inputs]), regions, strict=True
     ):
         here, there = (face[landmarks.RIGID, :2].copy() for face in (points, baseline[1]))
         to_still = cv2.estimateAffinePartial2D(here, there, method=cv2.LMEDS)[0]
@@ -114,9 +139,8 @@ def _compare(
         )
         tracked[at], person = tracker.track([drawn])[0], picture[..., 3] > 127
         for prefix, image in (("", drawn), ("still_", still)):
-            error = np.square(image / 255 - real / 255)
-            scores[f"{prefix}psnr"].append(-10 * np.log10(error.mean() + 1e-10))
-            scores[f"{prefix}psnr_person"].append(-10 * np.log10(error[person].mean() + 1e-10))
+            scores[f"{prefix}psnr"].append(_psnr(image, real))
+            scores[f"{prefix}psnr_person"].append(_psnr(image[person], real[person]))
             scores[f"{prefix}ssim"].append(
                 float(ssim_map(*(torch.tensor(p).permute(2, 0, 1) / 255 for p in (image, real))).mean())
             )
@@ -124,11 +148,16 @@ def _compare(
             distance = np.linalg.norm((tracked[at] - points)[:, :2], axis=1)
             scores["lmd"].append(distance.mean())
             scores["lmd_lips"].append(distance[landmarks.LIPS + landmarks.MOUTH].mean())
-        features = grow(
-            np.any([polygon(points[part], real.shape) for part in (landmarks.LIPS, *landmarks.EYES)], 0), size / 100
-        )
-        for name, image in (("gradient", drawn), ("real_gradient", real)):
-            scores[name].append(np.hypot(*np.gradient(image.mean(-1)))[features].mean())
+        untouched, alpha = warp(frame, region.to_image(size), (size, size)), straight[..., 3:] / 255
+        in_room = alpha * straight[..., :3] + (1 - alpha) * room.behind(frame, region, size)
+        parts = _parts(points, person)
+        for name in ("", "_person", "_face", "_mouth"):
+            part = parts[name[1:]] if name else slice(None)
+            scores[f"room_psnr{name}"].append(_psnr(in_room[part], untouched[part]))
+        for name, part, images in (("", "features", (drawn, real)), ("hair_", "hair", (in_room, untouched))):
+            ours, theirs = (np.hypot(*np.gradient(image.mean(-1)))[parts[part]].sum() for image in images)
+            scores[f"{name}sharpness"].append(ours)
+            scores[f"real_{name}sharpness"].append(theirs)
         yield np.hstack([labelled(real, "real"), labelled(drawn, "avatar"), labelled(still, "aligned still")])
     if np.isfinite(tracked).any():
         lips.append(lip_scores(lip_opening(tracked), clip))
