@@ -1,5 +1,6 @@
 """From a visitor's choices to options. Names are checked here, so that no string is ever taken for a path."""
 
+import os
 import threading
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -27,7 +28,7 @@ _fitting = threading.Lock()
 
 def subjects(host: Host) -> dict[str, Path]:
     """The presets, and then the owner's own avatars."""
-    records = sorted(host.avatars.glob("*/avatar.json")) if host.avatars else []
+    records = sorted(host.avatars.glob("*/avatar.json")) if host.avatars and os.access(host.avatars, os.R_OK) else []
     return preset_subjects() | {record.parent.name: record.parent for record in records}
 
 
