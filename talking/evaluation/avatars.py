@@ -16,7 +16,7 @@ from talking.avatar.renderer import Renderer
 from talking.avatar.storage import load_avatar
 from talking.avatar.sweep import labelled
 from talking.avatar.train.losses import ssim_map
-from talking.avatar.train.tracking import cut_outs, track_crops
+from talking.avatar.train.tracking import track_crops
 from talking.errors import TalkingError
 from talking.evaluation.lips import LipScores, lip_scores
 from talking.face import landmarks
@@ -25,7 +25,8 @@ from talking.face.tracker import FaceTracker
 from talking.files import PathLike, output_file
 from talking.footage.clips import Clip, find_videos, track_clip
 from talking.footage.crops import head_regions
-from talking.footage.room import find_room
+from talking.footage.mattes import CROP_SPAN, cut_outs
+from talking.footage.room import Room
 from talking.footage.sync import lip_opening
 from talking.media.audio import Sound
 from talking.media.images import warp
@@ -128,7 +129,10 @@ def _compare(
     pictures = np.array(list(cut_outs(clip, size, clip.found)))
     inputs, seen = reenact(renderer.avatar, clip, clip.found, pictures, by_ear=True)
     tracker, tracked = FaceTracker(), np.full_like(clip.points, np.nan)
-    room, regions = find_room(clip, size), compress(zip(clip.frames(), head_regions(clip), strict=True), clip.found)
+    room, regions = (
+        Room(clip, size, CROP_SPAN),
+        compress(zip(clip.frames(), head_regions(clip), strict=True), clip.found),
+    )
     for at, picture, points, straight, (frame, region) in zip(
         np.flatnonzero(clip.found), pictures, seen.pixels[clip.found], renderer.play([inputs]), regions, strict=True
     ):
@@ -149,7 +153,7 @@ def _compare(
             scores["lmd"].append(distance.mean())
             scores["lmd_lips"].append(distance[landmarks.LIPS + landmarks.MOUTH].mean())
         untouched, alpha = warp(frame, region.to_image(size), (size, size)), straight[..., 3:] / 255
-        in_room = alpha * straight[..., :3] + (1 - alpha) * room.behind(frame, region, size)
+        in_room = alpha * straight[..., :3] + (1 - alpha) * room.behind(frame, region, size)[0]
         parts = _parts(points, person)
         for name in ("", "_person", "_face", "_mouth"):
             part = parts[name[1:]] if name else slice(None)

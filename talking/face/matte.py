@@ -33,37 +33,56 @@ def _fill(weighted: np.ndarray) -> np.ndarray:
     return weighted + (1 - weighted[..., -1:]) * coarse
 
 
+def rough_matte(colour: np.ndarray) -> np.ndarray:
+    """The network's chance [h, w] that each pixel of `colour` [h, w, 3], from 0 to 1, is a person's."""
+    rough = networks.run("matte", cv2.resize(colour, (256, 256), interpolation=cv2.INTER_AREA))[0][..., 0]
+    return cv2.resize(rough, colour.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+
+
+def joined_to(mask: np.ndarray, seed: np.ndarray) -> np.ndarray:
+    """`seed`, and the parts of `mask` that touch it. All are bool [h, w]."""
+    count, parts = cv2.connectedComponents((mask | seed).view(np.uint8))
+    return (np.bincount(parts[seed], minlength=count) > 0)[parts]
+
+
+def clutter_of(colour: np.ndarray) -> np.ndarray:
+    """[h, w, 1]: how far, squared, the picture is from a smooth one."""
+    return cv2.blur(np.square(colour - cv2.blur(colour, (9, 9))).sum(-1), (5, 5))[..., None]
+
+
+def unmixed(colour: np.ndarray, near: np.ndarray, far: np.ndarray, noise: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    """The opacity [n] at which `near` [n, 3] over `far` gives `colour`, as far as they differ by more than `noise`."""
+    contrast = np.square(near - far).sum(-1)
+    mixed = np.linalg.norm(colour - far, axis=-1) / np.sqrt(contrast + 1e-6)
+    trust = contrast / (contrast + 0.004 + 30 * noise)
+    return trust * np.clip(1.25 * mixed - 0.15, 0, 1) + (1 - trust) * guess
+
+
 def cut_out(image: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The person whose face is at `points`, from uint8 `image` [h, w, 3], as premultiplied uint8 [h, w, 4].
 
     The network's matte is soft and a few pixels off. Near its edge, each pixel is instead read as a mix of the nearby
     person's and background's colours, as far as those differ.
     """
-    height, width = image.shape[:2]
-    colour, unit = image.astype(np.float32) / 255, max(height, width) / 512
-    rough = networks.run("matte", cv2.resize(colour, (256, 256), interpolation=cv2.INTER_AREA))[0][..., 0]
-    face = polygon(points[landmarks.OVAL], image.shape)
-    core = grow(face, -6 * unit)
-    alpha = np.clip(3 * cv2.resize(rough, (width, height), interpolation=cv2.INTER_CUBIC) - 1, 0, 1)
+    colour, unit = image.astype(np.float32) / 255, max(image.shape[:2]) / 512
+    core = grow(polygon(points[landmarks.OVAL], image.shape), -6 * unit)
+    alpha = np.clip(3 * rough_matte(colour) - 1, 0, 1)
     # The network fills the gaps between hair and neck; what has the very colour of the background there is background.
     near, far = extend(colour, grow(alpha > 0.5, -30 * unit) | core), extend(colour, ~grow(alpha > 0.5, 12 * unit))
     gaps = (np.square(colour - far).sum(-1) < 0.12 * np.square(near - far).sum(-1)) & ~grow(alpha > 0.5, -30 * unit)
     alpha[grow(grow(gaps & ~core, -2 * unit), 2 * unit)] = 0
     for margin in (12 * unit, 3 * unit):
-        _, parts = cv2.connectedComponents(((alpha > 0.5) | core).view(np.uint8))
-        person = parts == np.bincount(parts[core], minlength=1).argmax()
+        person = joined_to(alpha > 0.5, core)
         inside, outside = grow(person, -margin) | core, ~grow(person, margin)
-        near, far = extend(colour, inside), extend(colour, outside)
-        band = ~inside & ~outside
-        apart = near[band] - far[band]
-        contrast = np.square(apart).sum(-1)
-        mixed = np.linalg.norm(colour[band] - far[band], axis=-1) / np.sqrt(contrast + 1e-6)
-        clutter = cv2.blur(np.square(colour - cv2.blur(colour, (9, 9))).sum(-1), (5, 5))[..., None]
-        noise = extend(clutter, grow(outside, -6 * unit))[band][:, 0]
-        trust = contrast / (contrast + 0.004 + 30 * noise)
-        guess = alpha[band]
+        band, noise = ~inside & ~outside, extend(clutter_of(colour), grow(outside, -6 * unit))[..., 0]
+        parts = colour, extend(colour, inside), extend(colour, outside), noise, alpha
         alpha = inside.astype(np.float32)
-        alpha[band] = trust * np.clip(1.25 * mixed - 0.15, 0, 1) + (1 - trust) * guess
+        alpha[band] = unmixed(*(part[band] for part in parts))
+    return without_spill(colour, alpha, core, unit)
+
+
+def without_spill(colour: np.ndarray, alpha: np.ndarray, core: np.ndarray, unit: float) -> np.ndarray:
+    """Premultiplied uint8 [h, w, 4], with none of the background's light. `unit` is a pixel of a 512 px crop."""
     alpha = np.clip(1.1 * alpha[..., None] - 0.05, 0, 1)
     # The outermost pixels hold some of the background's light, so they take the colour from just inside.
     # Video stores hue at half the resolution, so the background's hue reaches further in than its brightness.

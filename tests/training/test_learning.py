@@ -14,10 +14,10 @@ from talking.avatar.reenactment import reenact
 from talking.avatar.storage import load_avatar, preset_subjects
 from talking.avatar.train import run
 from talking.avatar.train.settings import AvatarSettings
-from talking.avatar.train.tracking import cut_outs
 from talking.face import landmarks
 from talking.face.matte import grow, polygon
 from talking.footage.clips import track_clip
+from talking.footage.mattes import cut_outs
 from talking.splat.rasterizer import rasterize
 
 HELD_OUT = {"grid-s1": "grid/s1/bgbb3a.mp4", "ravdess-05": "ravdess/Actor_05/01-01-04-02-02-02-05.mp4"}

@@ -14,11 +14,11 @@ from talking.avatar.renderer import motion_inputs
 from talking.avatar.style.teacher import Exemplar, repaint
 from talking.avatar.train.dataset import choose_frames
 from talking.avatar.train.losses import style_statistics
-from talking.avatar.train.tracking import cut_outs
 from talking.face.matte import extend
 from talking.face.pose import template, to_face_space
 from talking.face.rig import Rig
 from talking.footage.clips import Clip
+from talking.footage.mattes import cut_outs
 from talking.media.images import read_image
 from talking.motion.stream import at_rest
 from talking.splat.rasterizer import coverage, rasterize

@@ -10,7 +10,7 @@ from scipy.ndimage import binary_dilation, gaussian_filter1d
 
 from talking.avatar.model import Avatar, FrameInputs
 from talking.avatar.train.speaking_style import articulation_gain
-from talking.avatar.train.tracking import TrackedClip, body_in, cut_outs, landmark_confidence, track_crops
+from talking.avatar.train.tracking import TrackedClip, body_in, landmark_confidence, track_crops
 from talking.face import landmarks
 from talking.face.articulation import OPENING, eye_opening, measure
 from talking.face.expressions import EMOTIONS, expression_of, strengths
@@ -19,6 +19,7 @@ from talking.face.pose import Pose, template
 from talking.face.rig import Rig
 from talking.footage.clips import Clip
 from talking.footage.labels import emotion_label
+from talking.footage.mattes import cut_outs
 from talking.footage.sync import Sync, synchronise
 from talking.media.images import warp
 from talking.progress import Progress, reporting

@@ -1,6 +1,5 @@
 """An avatar's training data from one clip: matted pictures, and the face, expression and pose in each."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,20 +9,13 @@ from talking.avatar.camera import rotation, to_world
 from talking.face import landmarks
 from talking.face.articulation import articulation_of
 from talking.face.expressions import spread_moves
-from talking.face.matte import cut_out
 from talking.face.pose import Pose, fit_pose, template
 from talking.face.rig import Rig
 from talking.footage.clips import Clip
-from talking.footage.crops import bridged, cropped, head_regions, points_in
+from talking.footage.crops import bridged, head_regions, points_in
 from talking.footage.shoulders import track_shoulders
-from talking.threads import in_order
 
 _IRISES = np.ravel(landmarks.IRISES)
-
-
-def cut_outs(clip: Clip, size: int, wanted: np.ndarray) -> Iterator[np.ndarray]:
-    """The person in each `wanted` frame: premultiplied uint8 [size, size, 4]."""
-    return in_order(lambda crop: cut_out(*crop), cropped(clip, size, wanted))
 
 
 @dataclass
