@@ -40,10 +40,11 @@ class PerAttribute(NamedTuple):
     size: float = 0  # the two scales along the surface; the third stays
     colour: float = 0
     opacity: float = 0
+    head_weight: float = 0  # only training has it in this column
 
     def columns(self) -> tuple[float, ...]:
-        xy, depth, tilt, spin, size, colour, opacity = self
-        return xy, xy, depth, tilt, tilt, tilt, spin, size, size, 0, colour, colour, colour, opacity, 0, 0
+        xy, depth, tilt, spin, size, colour, opacity, head_weight = self
+        return xy, xy, depth, tilt, tilt, tilt, spin, size, size, 0, colour, colour, colour, opacity, head_weight, 0
 
 
 # What one unit of a network's output means, and what one unit of its input does.
@@ -176,6 +177,7 @@ class Avatar(nn.Module):
         attributes: Tensor | None = None,
         deformation: Tensor | None = None,
         colour_offsets: Tensor | None = None,
+        head_weights: Tensor | None = None,
     ) -> list[Gaussians]:
         """Each frame's Gaussians in the world. Training passes its own in place of the stored parts."""
         count = len(inputs.moves)
@@ -188,7 +190,8 @@ class Avatar(nn.Module):
         lids[:, :1, OPACITY] = ((blink - 0.15) / 0.3).clamp(0, 1) * 12
         lids[:, 1, COLOUR] = ((blink - 0.6) / 0.3).clamp(0, 1) * -0.5
         table = torch.cat([pad(inputs.moves, (0, COLUMNS - 3)), lids, deformation], 1)
-        posed = pose(attributes, self.skin, self.head_weights, table, _transforms(inputs.poses))
+        head_weights = self.head_weights if head_weights is None else head_weights
+        posed = pose(attributes, self.skin, head_weights, table, _transforms(inputs.poses))
         means, rotations, scales, colours, opacities = posed
         colours[:, : colour_offsets.shape[1]] += colour_offsets[..., :3]
         opacities[:, : colour_offsets.shape[1]] += colour_offsets[..., 3:]

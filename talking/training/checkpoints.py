@@ -5,7 +5,7 @@ Tensors are stored whole, so a run can resume on any number of processes, sharde
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,9 +19,9 @@ from torch.distributed.tensor import DTensor, distribute_tensor
 
 from talking.errors import TalkingError
 from talking.files import replacing
-from talking.training.names import renamed
+from talking.training.names import renamed, stored_name
 
-VERSION = 1
+VERSION = 2
 
 
 def _trainable_state(model: nn.Module) -> dict[str, Tensor]:
@@ -72,10 +72,16 @@ def _placed(value: Tensor, like: Tensor) -> Tensor:
     return value.clone()  # not a view of the file, which is about to be replaced
 
 
+def read_weight(path: Path, name: str, stored_names: Mapping[str, str]) -> Tensor:
+    with _opened(path) as file:
+        return file.get_tensor(f"model/{stored_name(name, stored_names)}").clone()
+
+
 def load_weights(path: Path, model: nn.Module) -> None:
     with _opened(path) as file:
         for name, tensor in _trainable_state(model).items():
-            tensor.copy_(_placed(file.get_tensor(f"model/{name}"), tensor))
+            if int(file.metadata()["version"]) >= getattr(model, "added_in", {}).get(name, 1):
+                tensor.copy_(_placed(file.get_tensor(f"model/{name}"), tensor))
 
 
 def load_optimizer(path: Path, optimizer: torch.optim.Optimizer, accelerator: Accelerator) -> None:

@@ -20,6 +20,7 @@ from talking.models import processes
 from talking.progress import Progress, silent
 from talking.training.checkpoints import load_optimizer, load_weights, save_checkpoint, steps_done
 
+CHECKPOINT_FILE = "checkpoint.safetensors"
 _LOG_STEPS, _CHECKPOINT_SECONDS = 20, 60
 _CHECKPOINT_SHARE = 0.05  # of the time; a full-size Hallo2 takes a minute to write
 
@@ -29,6 +30,7 @@ class TrainingModule(nn.Module):
 
     task = "Training"
     stored_names: Mapping[str, str] = {}  # what checkpoints call parts of the state dict
+    added_in: Mapping[str, int] = {}  # the checkpoint version that first held a part; from older ones it starts afresh
     largest_gradient: float | None = None  # its norm is clipped to this
     # The classes that FSDP shards one by one, under accelerate's name. Weights may then be read only in `forward`.
     _no_split_modules: tuple[str, ...] = ()
@@ -58,7 +60,7 @@ def train(module: TrainingModule, steps: int, folder: Path, seed: int, progress:
 
     Each step's randomness depends only on the seed, the step and the process, so a resumed run equals an unbroken one.
     """
-    checkpoint = folder / "checkpoint.safetensors"
+    checkpoint = folder / CHECKPOINT_FILE
     first = steps_done(checkpoint)
     accelerator = Accelerator(
         cpu=processes().device.type == "cpu",

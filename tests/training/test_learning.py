@@ -1,7 +1,7 @@
 """Training must make an avatar better, and each part that it learns must count."""
 
 import copy
-import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +54,7 @@ def face_error(avatar, clip, wanted):
 
 @pytest.fixture(scope="module")
 def training(tmp_path_factory, footage):
-    """A module before and after a short training, its checkpoint, the avatar, and its error on other frames."""
+    """A module before and after a short training, the avatar, and its error on other frames."""
     modules, train = [], run.train
 
     def watched(module, *arguments):
@@ -67,8 +67,7 @@ def training(tmp_path_factory, footage):
         patch.setattr(run, "choose_frames", lambda clips, _most: [np.arange(len(clips[0].found)) // 5 % 3 != 1])
         folder = run.train_avatar([footage / "happy"], tmp_path_factory.mktemp("learning") / "me", settings)
     [clip], avatar = modules[0].data.clips, load_avatar(folder)
-    checkpoint = folder.with_suffix(".work") / "checkpoint.safetensors"
-    return *modules, checkpoint, avatar, face_error(avatar, clip, np.arange(len(clip.found)) % 15 == 7)
+    return *modules, avatar, face_error(avatar, clip, np.arange(len(clip.found)) % 15 == 7)
 
 
 def test_training_lowers_the_error_on_frames_that_it_did_not_see(training):
@@ -101,10 +100,14 @@ def test_each_part_of_a_preset_lowers_its_error_on_real_footage(preset, without)
     assert error(without(avatar)) > 1.05 * error(avatar)
 
 
-def test_a_checkpoint_has_the_keys_and_the_optimizers_order_of_the_released_one(training):
-    """The shapes are from a checkpoint that ae666fe wrote, with null for what depends on the footage."""
-    released = json.loads(Path(__file__).with_name("ae666fe_avatar_checkpoint.json").read_text())
-    stored = {name: t for name, t in load_file(training[2]).items() if not name.endswith(("step", "exp_avg_sq"))}
-    assert stored.keys() == released.keys()
-    for name, shape in released.items():
-        assert all(old in (None, new) for old, new in zip(shape, stored[name].shape, strict=True)), name
+def test_a_run_that_version_1_left_unfinished_carries_on_with_what_it_learned(tmp_path, shared):
+    """ae666fe was stopped after step 80 of 90, on a clip of GRID (CC BY 4.0)."""
+    work = shutil.copytree(Path(__file__).parents[1] / "stored/avatar-1-unfinished", tmp_path / "me.work")
+    before, steps = load_file(work / "checkpoint.safetensors"), []
+    settings = AvatarSettings(steps=90, size=128, most_frames=10, style_steps=0)
+    run.train_avatar([shared / "footage/grid/s1/bbaf2n.mp4"], tmp_path / "me", settings, lambda *now: steps.append(now))
+    assert min(done for task, done, _ in steps if task == "Training") == 80
+    after = load_file(work / "checkpoint.safetensors")
+    for name in (name for name in before if name.startswith("model/") and name != "model/avatar.details"):
+        assert (after[name] - before[name]).double().norm() <= 0.15 * before[name].double().norm(), name
+    assert after["optimizer/0/step"] == 90 and len(load_avatar(tmp_path / "me").attributes) > 1000

@@ -26,6 +26,8 @@ class AnatomyConfig(PartConfig):
     under_jaw: tuple[float, float] = 0.4, 0.15  # half the width, and the height, of what gives the neck's
     above_chin: float = 0.15  # where hanging hair stops shaping the head
     middle_behind_ears: float = 0.05
+    back_height: float = 0.85  # of a ball's
+    back_overlap: float = 0.07  # with the front
     skin_ramp: tuple[float, float] = 0.2, 0.46  # of the way from the hair's colour to the skin's
     ear_top: float = 0.12  # above the eyes
     ear_blur: float = 0.012
@@ -79,6 +81,8 @@ class Anatomy:
         relief = LinearNDInterpolator(face[:468, :2], face[:468, 2])(x, y)
         relief[~self.grow(self.oval & person, -config.rim)] = np.nan
         self.front = self.middle - np.sqrt(inflate(self.skull_and_hair, BALL, (self.middle - relief).clip(0)))
+        behind = config.back_height * np.sqrt(inflate(self.skull_and_hair, BALL)) - config.back_overlap * unit
+        self.back = self.middle + behind
 
     def _find_ears(self) -> np.ndarray:
         """What is beside the face, between the brows and the mouth, and more like skin than hair."""

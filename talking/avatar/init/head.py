@@ -8,7 +8,7 @@ from scipy.spatial import Delaunay
 
 from talking.avatar.init.anatomy import Anatomy
 from talking.avatar.init.layer import Layer, PartConfig
-from talking.avatar.init.surface import BALL, Patch, cover, inflate, sample
+from talking.avatar.init.surface import Patch, cover, sample
 from talking.face import landmarks as marks
 from talking.face.articulation import OPENING
 from talking.face.curves import smoothstep
@@ -26,10 +26,8 @@ class HeadConfig(PartConfig):
     side_ramp: tuple[float, float] = 0.2, 0.5  # a normal's z, from made-up colours to the picture's
     skinning_reach: float = 1.25  # times the face's outline, where its motion has faded out
     lip_tear: float = 0.3  # of the lips' opening; joints that part by more are on different lips
-    back_height: float = 0.85  # of a ball's
-    back_overlap: float = 0.07  # with the front
     back_spacings: tuple[float, float] = 2.8, 8  # at the sides, and
-    back_from: float = 0.55  # from this far behind the middle
+    back_from: float = 0.48  # from this far behind the middle
     back_colours: tuple[float, float] = 0.05, 0.12  # the band inside the outline that gives them
     still_ramp: tuple[float, float] = 0.1, 0.45  # behind the middle, where the face's motion ends
     neck_ramp: tuple[float, float] = 0.1, 0.8  # below the eyes, to the neck's colour
@@ -77,9 +75,9 @@ def skin(person: Anatomy) -> Layer:
 
 
 def back(person: Anatomy) -> Layer:
-    height = HEAD.back_height * np.sqrt(inflate(person.skull_and_hair, BALL))
+    height = person.back - person.middle
     spacing = person.spacing * np.where(height < HEAD.back_from * person.unit, *HEAD.back_spacings)
-    patch = cover(person.middle + height - HEAD.back_overlap * person.unit, person.skull, spacing)
+    patch = cover(person.back, person.skull, spacing)
     rim = person.blur(extend(person.colour, person.band(person.skull, *HEAD.back_colours)), person.config.blur)
     still = smoothstep((patch.points[:, 2:] - person.middle) / person.unit, *HEAD.still_ramp)
     joints, weights = _bind_to_face(person.face, patch.points)

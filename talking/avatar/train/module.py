@@ -1,5 +1,7 @@
 """An avatar in training: the neutral stage, then the emotion stage."""
 
+from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list
 from scipy.spatial import KDTree
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from talking.avatar.camera import DISTANCE, orbit_camera, to_world
 from talking.avatar.init.initialise import Initialisation
@@ -32,6 +35,7 @@ from talking.face import landmarks
 from talking.media.images import contact_sheet
 from talking.splat.rasterizer import rasterize, to_pixels
 from talking.splat.scene import Gaussians
+from talking.training.checkpoints import read_weight
 from talking.training.loop import TrainingModule
 
 # The size of one step, and how far an attribute may go from where it began. Depth and tilt are held close, because only
@@ -39,7 +43,11 @@ from talking.training.loop import TrainingModule
 _STEP = PerAttribute(xy=1e-4, depth=5e-5, tilt=1e-3, spin=4e-3, size=5e-3, colour=3e-3, opacity=3e-2)
 _LIMIT = PerAttribute(xy=0.025, depth=0.012, tilt=0.15, spin=1, size=0.7, colour=0.6, opacity=7)
 _SOLID_FLOOR = _LIMIT._replace(size=0.25, opacity=0.6)  # how far down a solid Gaussian may go
-_TRIPLANE_UNIT = PerAttribute(xy=2 * OUTPUT_UNIT.xy, colour=OUTPUT_UNIT.colour)
+# Off the face, the triplane also learns depth and how much each part turns with the head, from how the footage moves.
+_TRIPLANE_UNIT = PerAttribute(xy=2 * OUTPUT_UNIT.xy, depth=0.25, colour=OUTPUT_UNIT.colour, head_weight=2)
+_FACE_DEPTH_UNIT = 0.05  # the face has its depth from the mesh, and turns with the head
+_SWAY_UNIT, _SWAY_FRAMES = 0.03, 4  # of hair and cloth, and the frames from one of its knots to the next
+_HEAD_WEIGHT = OPACITY + 1
 _CLIP_UNIT = PerAttribute(xy=0.02, colour=0.05)
 _COLOUR_BASIS_UNIT = (1, 1, 1, 6)  # red, green, blue, opacity
 _POSE_UNIT = (
@@ -62,8 +70,19 @@ def _jitter_depth_order(gaussians: Gaussians, random: np.random.Generator) -> Ga
     return gaussians._replace(means=torch.addcmul(eye, gaussians.means - eye, factor), scales=gaussians.scales * factor)
 
 
+def as_begun(initial: Initialisation, checkpoint: Path) -> Initialisation:
+    """`initial`, or the checkpoint's Gaussians if its run began from others, as one of version 1 did."""
+    if not checkpoint.exists():
+        return initial
+    buffers = {name: read_weight(checkpoint, f"avatar.{name}", STORED_NAMES) for name in Avatar.__annotations__}
+    rest = (read_weight(checkpoint, name, STORED_NAMES) for name in Initialisation._fields[1:])
+    stored = Initialisation(initial.avatar.changed(**buffers), *rest)
+    return initial if torch.equal(stored.coarse_points, initial.coarse_points) else stored
+
+
 class AvatarModule(TrainingModule):
     stored_names = STORED_NAMES
+    added_in = MappingProxyType({"sway": 2})
     visibility: Tensor
     solid: Tensor
     coarse_points: Tensor
@@ -80,9 +99,11 @@ class AvatarModule(TrainingModule):
         self.generator = TriplaneGenerator()
         self.offsets = nn.Parameter(torch.zeros_like(self.avatar.attributes))  # the triplane alone is too smooth
         self.colour_basis = nn.Parameter(torch.zeros_like(self.avatar.colour_basis))
-        # These take up what must not end in the avatar: the tracker's errors, and each clip's hair and light.
+        # These take up what must not end in the avatar: the tracker's errors, each clip's hair and light, and how hair
+        # and cloth sway, which would blur them.
         self.pose_errors = nn.Parameter(torch.zeros_like(self.inputs.poses))
         self.clip_codes = nn.Parameter(torch.zeros(len(data.clips), len(initial.coarse_points), COLUMNS))
+        self.sway = nn.Parameter(torch.zeros(len(data.sources) // _SWAY_FRAMES + 2, len(initial.coarse_points), 2))
         for name in Initialisation._fields[1:]:
             self.register_buffer(name, getattr(initial, name))
         self.register_buffer("gradient_sum", torch.zeros_like(initial.visibility))
@@ -103,6 +124,7 @@ class AvatarModule(TrainingModule):
             {"name": "deformer", "params": self.avatar.deformer.parameters(), "lr": 1e-3, "weight_decay": 0.01},
             {"name": "poses", "params": [self.pose_errors], "lr": 6e-5},
             {"name": "clips", "params": [self.clip_codes], "lr": 5e-3, "weight_decay": 0.3},
+            {"name": "sway", "params": [self.sway], "lr": 2e-2, "weight_decay": 0.01, "eps": 1e-7},
         ]
         return torch.optim.AdamW(groups, weight_decay=0.0, eps=1e-12, fused=True)
 
@@ -127,6 +149,8 @@ class AvatarModule(TrainingModule):
             self.inputs = FrameInputs(*(part.to(visible.device) for part in self.inputs))
             clip = clip.repeat(len(self.coarse_points), 1)
             clip[self.on_face, POSITION] = 0
+            triplane = triplane.repeat(len(self.coarse_points), 1)
+            triplane[self.on_face, POSITION.stop - 1], triplane[self.on_face, _HEAD_WEIGHT] = _FACE_DEPTH_UNIT, 0
             freedom, shown = visible.repeat(1, COLUMNS), visible.new_ones(len(visible), COLUMNS)
             freedom[:, :2] = visible.sqrt()  # the outline shows even where the surface does not
             freedom[:, COLOUR], shown[:, COLOUR] = visible**1.5, visible
@@ -141,22 +165,30 @@ class AvatarModule(TrainingModule):
                 "shown": shown,
                 "pose": visible.new_tensor(_POSE_UNIT),
                 "clip": clip,
+                "sway": _SWAY_UNIT * ~self.on_face.to(visible.device)[:, None],
             }
         return self._cached
 
-    def _canonical(self, code: Tensor | float = 0.0) -> tuple[Tensor, Tensor]:
+    def _canonical(self, frame: int | None = None) -> tuple[Tensor, Tensor]:
         """Every Gaussian's attributes [gaussians, 16], and the control points' features [points, 64]."""
         units, count = self._constants(), len(self.coarse_points)
         features, coarse = self.generator(torch.cat([self.coarse_points, self.avatar.control_points]))
         attributes = torch.addcmul(self.avatar.attributes, self.offsets, units["step"])
-        return torch.addcmul(
-            attributes, self._coarse(coarse[:count] * units["coarse"] + code * units["clip"]), units["shown"]
-        ), features[count:]
+        coarse = coarse[:count] * units["coarse"]
+        if frame is not None:
+            knot, share = frame // _SWAY_FRAMES, frame % _SWAY_FRAMES / _SWAY_FRAMES
+            sway = torch.lerp(*self.sway[knot : knot + 2], share) * units["sway"]
+            coarse = coarse + self.clip_codes[self.data.sources[frame, 0]] * units["clip"] + pad(sway, (0, COLUMNS - 2))
+        return torch.addcmul(attributes, self._coarse(coarse), units["shown"]), features[count:]
+
+    def _head_weights(self, attributes: Tensor) -> Tensor:
+        """[gaussians, 1]"""
+        return (self.avatar.head_weights + attributes[:, _HEAD_WEIGHT, None]).clamp(0, 1)
 
     def _pose(self, frame: int, step: int) -> tuple[Gaussians, Tensor, Tensor]:
         """A frame's Gaussians, its deformation, and the control points' features."""
         units, avatar = self._constants(), self.avatar
-        attributes, features = self._canonical(self.clip_codes[self.data.sources[frame, 0]])
+        attributes, features = self._canonical(frame)
         moves, controls, poses = self.inputs.pick(slice(frame, frame + 1))
         if self._neutral_stage(step):
             controls = controls * (torch.arange(controls.shape[1], device=controls.device) < EMOTION.start)
@@ -165,7 +197,11 @@ class AvatarModule(TrainingModule):
         inputs = FrameInputs(moves, controls, poses + self.pose_errors[frame] * units["pose"])
         deformation = avatar.deformation(controls, features)
         colour_offsets = avatar.colour_offsets(controls, self.colour_basis) * units["colour_basis"]
-        return avatar(inputs, attributes, deformation, colour_offsets)[0], deformation, features
+        return (
+            avatar(inputs, attributes, deformation, colour_offsets, self._head_weights(attributes))[0],
+            deformation,
+            features,
+        )
 
     def forward(self, step: int, random: np.random.Generator) -> dict[str, Tensor]:
         settings, data, size = self.settings, self.data, self.settings.size
@@ -255,5 +291,6 @@ class AvatarModule(TrainingModule):
         avatar, (attributes, features) = self.avatar, self._canonical()
         avatar.colour_basis.copy_(self.colour_basis * self._constants()["colour_basis"])
         keep = ~densify.is_unused(avatar, attributes)
-        attributes[:, OPACITY + 1 :] = 0
-        return avatar.changed(attributes=attributes, control_features=features).only(keep).eval().requires_grad_(False)
+        head_weights, attributes[:, _HEAD_WEIGHT:] = self._head_weights(attributes), 0
+        avatar = avatar.changed(attributes=attributes, control_features=features, head_weights=head_weights)
+        return avatar.only(keep).eval().requires_grad_(False)

@@ -18,7 +18,7 @@ from talking.avatar.style.library import preset_styles
 from talking.avatar.style.module import StyleModule
 from talking.avatar.style.targets import target_from_clips, target_from_picture
 from talking.avatar.train.dataset import PICTURES_FILE, Dataset, choose_frames, prepare
-from talking.avatar.train.module import AvatarModule
+from talking.avatar.train.module import AvatarModule, as_begun
 from talking.avatar.train.settings import AvatarSettings
 from talking.errors import TalkingError
 from talking.files import PathLike, replacing
@@ -30,7 +30,7 @@ from talking.media.audio import FPS
 from talking.options import TrainAvatar
 from talking.progress import Progress, TerminalHint, reporting, silent
 from talking.training.command import Trainer
-from talking.training.loop import train
+from talking.training.loop import CHECKPOINT_FILE, train
 from talking.training.runs import claim_result, work_folder
 
 _SECONDS_A_STEP = {"cpu": 0.06, "cuda": 0.028}  # at 512 px, on two cores and on an H100
@@ -85,7 +85,7 @@ def train_avatar(
         settings.licence,
         still=(clips[clip].path.name, int(frame)),
     )
-    module = AvatarModule(initialise(data, about), data, settings)
+    module = AvatarModule(as_begun(initialise(data, about), work / CHECKPOINT_FILE), data, settings)
     train(module, settings.steps, work, settings.seed, progress)
     avatar = module.finished()
     if settings.style_steps:
