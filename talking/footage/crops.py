@@ -1,7 +1,5 @@
 """A steady square around the head and shoulders in each frame."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
@@ -10,7 +8,6 @@ from talking.face.pose import fit_pose, template
 from talking.face.tracker import Region
 from talking.footage.clips import Clip
 from talking.media.audio import FPS
-from talking.media.images import warp
 
 _SIDE, _BELOW_EYES = 3.6, 1.9  # in face space
 
@@ -35,10 +32,3 @@ def head_regions(clip: Clip) -> list[Region]:
 def points_in(region: Region, points: np.ndarray, size: int) -> np.ndarray:
     """`points` [478, 3] in the pixels of an upright crop."""
     return ((points - [region.x - region.side / 2, region.y - region.side / 2, 0]) * size / region.side).astype("f4")
-
-
-def cropped(clip: Clip, size: int, wanted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The picture [size, size, 3] and points [478, 3] of each frame that is `wanted` (bool [frames])."""
-    for frame, region, points, keep in zip(clip.frames(), head_regions(clip), clip.points, wanted, strict=True):
-        if keep:
-            yield warp(frame, region.to_image(size), (size, size)), points_in(region, points, size)

@@ -102,6 +102,7 @@ def test_a_killed_run_resumes_to_the_same_avatar_and_it_beats_a_still(tmp_path, 
     main(["eval", str(tmp_path / "a"), str(footage / "plain.mp4"), "--json", "-o", str(tmp_path / "sides.mp4")])
     scores = json.loads(capsys.readouterr().out)
     assert scores["psnr_person"] > scores["still_psnr_person"] and scores["lip_correlation"] > 0.7
+    assert abs(scores["room_psnr"] - scores["psnr"]) < 4 and 0.3 < scores["hair_sharpness"] < 1.1
     assert next(read_frames(tmp_path / "sides.mp4")).shape == (128, 384, 3)
 
 
