@@ -104,6 +104,7 @@ def test_blinks_gather_in_pauses(speech):
 def test_an_angry_speaker_is_quicker_than_a_sad_one_whose_head_hangs(speech):
     angry, sad = (moved(*speech, emotion=name) for name in ("angry", "sad"))
     assert pace(angry).mean() > 2 * pace(sad).mean() and np.degrees(sad.turn[:, 0].mean()) > 2
+    assert angry.brows.std() < 0.6 * moved(*speech).brows.std()
 
 
 def test_gestures_are_learned_from_a_speaker_who_nods_and_blinks(speech):

@@ -37,17 +37,19 @@ class Manner(NamedTuple):
     size: float = 0
     stress: float = 0
     blinking: float = 0
+    brows: float = 0  # of their lifts, which would undo a frown
     pitch: float = 0  # degrees by which the head sinks
     gaze: float = 0  # how far the eyes do, in face space
 
 
+_FACTORS = Manner._fields.index("pitch")
 _MANNERS = {
     "calm": Manner(tempo=-0.3, size=-0.25, stress=-0.4, blinking=-0.2),
     "happy": Manner(tempo=0.1, size=0.1, stress=0.1, pitch=-1),
     "sad": Manner(tempo=-0.45, size=-0.25, stress=-0.6, pitch=3.5, gaze=0.005),
-    "angry": Manner(tempo=0.25, size=0.05, stress=0.55, blinking=-0.4, pitch=1.5),
+    "angry": Manner(tempo=0.25, size=0.05, stress=0.55, blinking=-0.4, brows=-1.2, pitch=1.5),
     "fearful": Manner(tempo=0.35, size=-0.3, blinking=0.5, pitch=-0.5),
-    "disgusted": Manner(tempo=-0.1, stress=0.1, pitch=-2),
+    "disgusted": Manner(tempo=-0.1, stress=0.1, brows=-0.8, pitch=-2),
     "surprised": Manner(tempo=0.1, stress=0.2, blinking=-0.6, pitch=-1.5),
 }
 
@@ -92,7 +94,7 @@ class Gestures:
         `opening` [n] is the lips', `energy` [n] the sound's, and `expression` is [n, EXPRESSION_SIZE].
         """
         manners = action_strengths(expression) @ _manner_of_actions()
-        manners[:, :4] = np.exp(manners[:, :4].clip(-1, 1))
+        manners[:, :_FACTORS] = np.exp(manners[:, :_FACTORS].clip(-1.2, 1))
         rows = [self._frame(*frame) for frame in zip(opening.tolist(), energy.tolist(), manners.tolist(), strict=True)]
         poses, blink = np.split(np.reshape(rows, (-1, CHANNELS + 1)), [CHANNELS], 1)
         poses = _LIMITS * np.tanh(self._gains * poses / _LIMITS)
@@ -109,6 +111,7 @@ class Gestures:
         pose = self._replay(phase, manner.tempo * (_CALM_TEMPO + (1 - _CALM_TEMPO) * activity))
         pose[:LIDS] *= manner.size * (_CALM_SIZE + (1 - _CALM_SIZE) * activity)
         pose += manner.stress * _STRESS_GAIN * features @ self._model.response
+        pose[BROWS] *= manner.brows
         pose[TURN.start] += manner.pitch
         pose[GLANCE.stop - 1] += manner.gaze
         pose[SHIFT.stop - 1] -= _BREATH_RISE * self._breathe(phase)
