@@ -11,8 +11,6 @@ from talking.portrait.instant.lips import Lips
 from talking.portrait.instant.opening import LOWER, UPPER, Gap
 from talking.portrait.instant.photo import LUMA, Grid, Photo
 
-_IVORY = np.array([1, 1, 0.95])
-_LEAST_GAP = 0.06  # a narrower gap shows too little of the teeth to move them
 _CROWN_HEIGHT = 0.125  # a gap up to this high shows only the upper teeth
 _USUAL_WIDTH, _BITE_BELOW_LIP = 0.58, 0.031  # the mouth that the rows were drawn for, and where they meet in it
 _JAW_SHARE, _LOWER_ROW_LIGHT = 0.52, 0.66  # of the lips' gap, and of the upper row's light
@@ -26,7 +24,8 @@ class Mouth:
         upper, lower = lips.knots[:, UPPER], lips.knots[:, LOWER]
         low, high = np.array([lips.columns[0], upper.min() - 0.25]), np.array([lips.columns[-1], lower.max() + 0.3])
         self._grid = grid = Grid(low, high, max(256, photo.unit))
-        self._enamel, gums = _colours(appearance)
+        colours = teeth.mouth_colours(appearance.skin, appearance.eye_white, appearance.lips)
+        self._enamel, gums = map(appearance.in_gamut, colours)
         self._throat = appearance.in_gamut(0.55 * appearance.black + 0.18 * gums)
 
         # The row's own coordinate across, for each column of a head that may be turned.
@@ -65,7 +64,7 @@ class Mouth:
         grid, soft, lips = self._grid, self._appearance.softness, self._lips
         upper, lower = lips.at(grid.u, lips.knots[:, UPPER]), lips.at(grid.u, lips.knots[:, LOWER])
         inside = (grid.v > upper + 1.2 * soft) & (grid.v < lower - 1.5 * soft)
-        if self._lengths[OPENING] < _LEAST_GAP or not inside.any():
+        if self._lengths[OPENING] < teeth.SLIVER or not inside.any():
             return None
         picture, height = photo.view(grid), lower - upper
         # Teeth have the green that lips and shadow lack. This is its mean down the middle of the gap.
@@ -74,7 +73,7 @@ class Mouth:
         green = grid.read(picture[..., 1], np.broadcast_to(lips.columns[middle], places.shape), places).mean(1)
         brightest = green[shares[:, 0] * height.max() < min(_CROWN_HEIGHT, 0.85 * height.max())].argmax()
         enamel = green[brightest]
-        if enamel < 0.75 * self._appearance.skin[1]:
+        if enamel < teeth.LEAST_GREEN * self._appearance.skin[1]:
             return None
         past_tips = np.append(green[brightest:-1] < 0.7 * enamel, True)
         split = upper + height * min(shares[brightest + past_tips.argmax(), 0] + 0.05, 1)
@@ -117,15 +116,6 @@ class Mouth:
 
 def _over(front: np.ndarray, behind: np.ndarray) -> np.ndarray:
     return front + (1 - front[..., 3:]) * behind
-
-
-def _colours(appearance: Appearance) -> tuple[np.ndarray, np.ndarray]:
-    """Of enamel and of the tongue [3], in the photo's light."""
-    skin, white = appearance.skin + 1, appearance.eye_white + 1
-    tint = (skin / (skin @ LUMA)) ** 0.24 * (white / (white @ LUMA)) ** 0.12 * _IVORY
-    brightness = min(max(1.25 * skin @ LUMA, 0.6 * (skin + white) @ LUMA), 238)
-    gums = (0.6 * appearance.lips + 0.25 * appearance.skin) * np.array([1.08, 0.8, 0.9])
-    return appearance.in_gamut(brightness * tint / (tint @ LUMA)), appearance.in_gamut(gums)
 
 
 def _lighting(appearance: Appearance, across: np.ndarray) -> np.ndarray:
