@@ -155,9 +155,9 @@ def _compare(
         untouched, alpha = warp(frame, region.to_image(size), (size, size)), straight[..., 3:] / 255
         in_room = alpha * straight[..., :3] + (1 - alpha) * room.behind(frame, region, size)[0]
         parts = _parts(points, person)
-        for name in ("", "_person", "_face", "_mouth"):
-            part = parts[name[1:]] if name else slice(None)
-            scores[f"room_psnr{name}"].append(_psnr(in_room[part], untouched[part]))
+        scores["room_psnr"].append(_psnr(in_room, untouched))
+        for part in ("person", "face", "mouth"):
+            scores[f"room_psnr_{part}"].append(_psnr(in_room[parts[part]], untouched[parts[part]]))
         for name, part, images in (("", "features", (drawn, real)), ("hair_", "hair", (in_room, untouched))):
             ours, theirs = (np.hypot(*np.gradient(image.mean(-1)))[parts[part]].sum() for image in images)
             scores[f"{name}sharpness"].append(ours)

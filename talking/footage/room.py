@@ -74,7 +74,7 @@ class Room:
         pictures[~clear], counts = 255, clear.sum(0)  # what is hidden sorts last, so this is the median of the rest
         median = np.take_along_axis(np.sort(pictures, 0), ((counts - 1).clip(0) // 2)[None, ..., None], 0)[0]
         self.seen: np.ndarray = counts >= min(_LEAST_VIEWS, len(views))  # bool [side, side]; the rest is a guess
-        self.pixels = self._filled(median, shown.any(0))  # uint8 [side, side, 3]
+        self.pixels = self._filled(median, shown.max(0))  # uint8 [side, side, 3]
         self._camera = _CameraTracker(self.pixels, self.seen)
 
     def behind(self, frame: np.ndarray, crop: Region, size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -165,6 +165,7 @@ class AvatarModule(TrainingModule):
                 "shown": shown,
                 "pose": visible.new_tensor(_POSE_UNIT),
                 "clip": clip,
+                "is_depth": visible.new_tensor(PerAttribute(depth=1).columns()).bool(),
                 "sway": _SWAY_UNIT * ~self.on_face.to(visible.device)[:, None],
             }
         return self._cached
@@ -174,10 +175,11 @@ class AvatarModule(TrainingModule):
         units, count = self._constants(), len(self.coarse_points)
         features, coarse = self.generator(torch.cat([self.coarse_points, self.avatar.control_points]))
         attributes = torch.addcmul(self.avatar.attributes, self.offsets, units["step"])
-        coarse = coarse[:count] * units["coarse"]
+        # Depth stays within its unit; free, it drifts along the line of sight and makes lumps in a turned view.
+        coarse = torch.where(units["is_depth"], coarse[:count].tanh(), coarse[:count]) * units["coarse"]
         if frame is not None:
             knot, share = frame // _SWAY_FRAMES, frame % _SWAY_FRAMES / _SWAY_FRAMES
-            sway = torch.lerp(*self.sway[knot : knot + 2], share) * units["sway"]
+            sway = torch.lerp(self.sway[knot], self.sway[knot + 1], share) * units["sway"]
             coarse = coarse + self.clip_codes[self.data.sources[frame, 0]] * units["clip"] + pad(sway, (0, COLUMNS - 2))
         return torch.addcmul(attributes, self._coarse(coarse), units["shown"]), features[count:]
 
