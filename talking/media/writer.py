@@ -20,7 +20,8 @@ GENERATED = "AI-generated video, made with Talking"
 _CONTAINERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska"}
 _BT601, _BT709, _SRGB, _LIMITED = 6, 1, 13, 1  # FFmpeg's numbers for colour tags
 # x264's AVX-512 rate control reads memory that it never set, so equal frames could give unequal files.
-_H264 = {"preset": "veryfast", "crf": "19", "x264-params": "cpu-independent=1"}
+# The quickest subpixel search saves a third of the time, for 0.1 dB and a tenth more bytes.
+_H264 = {"preset": "veryfast", "crf": "19", "x264-params": "cpu-independent=1:subme=1"}
 _PRORES = {"profile": "4444", "global_quality": str(6 * 118)}  # a fixed quantiser of 6, in FFmpeg's units
 _FRAGMENTED = {"movflags": "delay_moov+default_base_moof", "frag_duration": "400000", "flush_packets": "1"}
 
