@@ -40,6 +40,7 @@ def split_words(text: str) -> list[str]:
     text = re.sub(r"'(?:s|re|m|d|ll|ve)\b", "", text)
     text = re.sub(r"\b(\w+)-(?:less|free)\b|\b(?:un|anti)-(\w+)", r"not \1\2", text)
     text = re.sub(r"\b(?:at|after) \d[\d:.]*(?: ?s(?:ecs?)?)?\b", "seconds", text)  # any moment in the video
+    text = re.sub(r"<([^<>]*)>", r"(\1)", text)  # brackets, not an arrow
     return re.findall(r"[^\W_]+|[^\w \t'\"\u201c\u201d-]", re.sub(r"\s-+\s", ",", text))
 
 
