@@ -22,6 +22,7 @@ _NECK = np.array([0, 0.6, 0.15])  # from between the ears, in face space
 _TRACKER_NOISE = np.array([1.3, 1, 1, 2, 2, 1.5, 3, 0.7, 0.7])  # frames over which each channel is smoothed
 _CUT_DEGREES = 8  # in one frame; no head is so quick
 _BLINK_DEPTH, _BEFORE_SHUT, _AFTER_SHUT = 0.3, 2, 4  # the least that counts, and frames
+_PRIOR_BLINKS = 8  # at the overall rate, for a phase that the footage hardly has, as long silence
 _RESTING_BROWS = 0.25  # the quantile of their height; brows rise more than they fall
 _LEAST_GLANCE = 0.004  # in face space; less is the tracker's noise
 _LIVELY_QUANTILE, _LEVELLING = 0.95, 0.7  # every speaker is taken this far towards the size of a lively one's motion
@@ -110,9 +111,8 @@ def fit_gestures(stretches: Iterable[Stretch]) -> GestureModel | None:
     if not len(peaks):
         return None
     blink = np.median([shut[peak - _BEFORE_SHUT : peak + _AFTER_SHUT + 1] / shut[peak] for peak in peaks], 0)
-    # A phase that the footage hardly has, as long silence, is drawn towards the overall rate by one blink's worth.
     blinks, frames = (np.bincount(values, minlength=len(PHASES)) for values in (phases[peaks], phases))
-    chances = (blinks + 1) / (frames + len(shut) / len(peaks))
+    chances = (blinks + _PRIOR_BLINKS) / (frames + _PRIOR_BLINKS * len(shut) / len(peaks))
     rest = np.concatenate(levelled) - features @ response
     ends = np.cumsum([len(track) for track in tracks])
     return GestureModel(
