@@ -70,7 +70,7 @@ MODELS = {
         "MIT",
     ),
     "wav2vec": Model(
-        "Hallo2's audio features; trains the speech model", "facebook/wav2vec2-base-960h", _WEIGHTS, 378, "Apache-2.0"
+        "Hallo2's audio; trains speech models", "facebook/wav2vec2-base-960h", _WEIGHTS, 378, "Apache-2.0"
     ),
     "clip": Model(
         "Hallo2's text prompts, with an adapter",

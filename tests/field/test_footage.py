@@ -25,7 +25,7 @@ def film(said):
     """Saves our own avatar's speech as a camera would that takes its pictures at `times`."""
     samples = said[: 16_000 * SECONDS]
     values = np.concatenate(list(articulate([samples], 25 * SECONDS)))
-    doubled = np.stack([values, advanced(values, 0.5, len(values))], 1).reshape(-1, 4)
+    doubled = np.stack([values, advanced(values, 0.5, len(values))], 1).reshape(-1, values.shape[1])
     pictures = np.array(list(AvatarPipeline(AvatarOptions(size=160, device="cpu"))(animate([doubled], liveliness=0))))
 
     def save(path, times, heard=(0, SECONDS), delay=0.0, change=lambda _time, picture: picture, **more):
