@@ -49,7 +49,7 @@ CAMERAS = {
     "late sound.mp4": {"times": every(30), "heard": (0.5, SECONDS)},
     "late picture.mp4": {"times": every(30, 0.48)},
     "late both.ts": {"times": every(30), "delay": 100},
-    "short sound.mkv": {"times": every(25), "heard": (0, 1.4)},
+    "short sound.mkv": {"times": every(25), "heard": (0, 1.68)},
     "short picture.mp4": {"times": every(25, 0, 1.4)},
     "drop-out.mkv": {"times": every(30), "lost": (0.3, 0.6)},
     "face leaves.mp4": {"times": every(25), "change": lambda time, picture: picture * (not 0.78 < time < 0.98)},
