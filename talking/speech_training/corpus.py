@@ -53,8 +53,9 @@ def synchronised_recordings(clips: Sequence[Clip], progress: Progress) -> tuple[
     synced: list[tuple[Clip, Sync]] = []
     for own in reporting(speakers.values(), "Synchronising", len(speakers), progress):
         synced += [(clip, sync) for clip, (_, sync) in zip(own, synchronise(own), strict=True)]
-    # A few seconds of footage in all are too little for a verdict, and then have the benefit of the doubt.
-    kept = "match" if any(sync.verdict == "match" for _, sync in synced) else "unconfirmed"
+    # Lone sentences are too short for a verdict, and have the benefit of the doubt if there is nothing else.
+    judged = any(sync.verdict == "match" or len(clip.points) > LONGEST_SENTENCE for clip, sync in synced)
+    kept = "match" if judged else "unconfirmed"
     notes = [
         f"Left out {len(names)} of {len(clips)} clips, in which {cause}: {listed(names)}."
         for verdict, cause in (("mismatch", MISMATCH), ("unconfirmed", _UNCONFIRMED))
