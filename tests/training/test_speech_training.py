@@ -70,8 +70,12 @@ def test_late_sound_is_put_in_step_and_another_s_is_left_out(tmp_path, shared, s
     (recording,), used, notes = synchronised_recordings([late, dubbed], silent)
     assert correlation(opening(recording.samples), measure(recording.faces())[:, OPENING]) > 0.7
     assert used == 1 and "1 of 2 clips" in notes[-1] and str(dubbed.path) in " ".join(notes)
-    with pytest.raises(TalkingError, match="dubbed"):
-        synchronised_recordings([dubbed], silent)
+    assert len(dubbed.points) <= LONGEST_SENTENCE
+    assert "too little speech to tell" in synchronised_recordings([dubbed], silent)[2][-1]
+    longer = save_sound(tmp_path / "sound.wav", np.r_[sounds["dubbed"], sounds["dubbed"][::-1]])
+    write_video(tmp_path / "longer" / "clip.mp4", 2 * list(read_frames(own)), Sound(longer))
+    with pytest.raises(TalkingError, match="longer"):
+        synchronised_recordings([track_clip(tmp_path / "longer" / "clip.mp4")], silent)
 
 
 def test_a_speaker_with_four_times_the_footage_counts_twice(footage):
