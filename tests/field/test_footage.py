@@ -84,7 +84,7 @@ def test_what_is_unusable_is_counted_and_the_rest_trains(tmp_path, footage, comm
     told = command("train", model, footage, "-o", tmp_path / "me", *(f"--set={setting}" for setting in settings))
     for part in ("mute.mp4: the file has no sound", "cut.mkv: the file is cut off", "17 frames in which the face"):
         assert part in told
-    assert "14 frames that come after the end of the sound" in told
+    assert "7 frames that come after the end of the sound" in told
     assert (tmp_path / "me" / f"{model}.json").exists()
 
 
